@@ -1,0 +1,82 @@
+"""The gather stage: candidates' values out of a tensor, and kept candidates out of their table."""
+
+from typing import Any
+
+import numpy as np
+
+from boxcull.kernels.greedy import nms_stage
+from boxcull.kernels.jit import Array, kernel, output, packed, strided
+from boxcull.kernels.settings import IMAGE, LABEL, ROW, Rule
+from boxcull.kernels.stored import real_value
+
+
+@kernel(
+    lambda stored, real: (
+        strided(stored, 3),
+        packed(np.float32, 2),
+        int,
+        packed(np.int64, 2),
+        int,
+        int,
+        output(real, 2).copy(layout="A"),
+    )
+)
+def candidate_values(
+    values: Array, affine: Array, first_row: int, table: Array, first_column: int, label_step: int, out: Array
+) -> None:
+    """Fill the rows of `out` whose candidates lie on this level. A tensor of one image serves them all."""
+    for i in range(len(table)):
+        row = table[i, ROW] - first_row
+        if 0 <= row < values.shape[1]:
+            source = values[np.uint64(table[i, IMAGE] if len(values) > 1 else 0), np.uint64(row)]
+            first = first_column + label_step * table[i, LABEL]
+            for column in range(out.shape[1]):
+                out[i, column] = real_value(source, affine, first + column)
+
+
+def _signature(real: Any, score: Any) -> tuple[Any, ...]:
+    candidates = strided(real, 2), strided(score, 1), strided(np.int64, 2)
+    return *candidates, packed(np.int64, 1), packed(score, 1), bool, Rule, packed(np.uint8, 1)
+
+
+@kernel(_signature)
+def kept_candidates(
+    boxes: Array,
+    scores: Array,
+    table: Array,
+    images: Array,
+    cuts: Array,
+    by_class: bool,
+    rule: Rule,
+    stop: Array,
+) -> tuple[Array, Array, Array, Array, Array, bool]:
+    """NMS of each image's candidates that reach its cut.
+
+    Returns the kept boxes, scores, labels and rows; each image's end among them; and whether all
+    boxes were valid, without which the rest means nothing.
+    """
+    kept, ends = np.empty(len(scores), np.int64), np.empty(len(images), np.int64)
+    first = count = 0
+    valid = True
+    for slot in range(len(images)):
+        end = first
+        while end < len(table) and table[end, IMAGE] == images[slot]:
+            end += 1
+        labels = table[first : end if by_class else first, LABEL]
+        rows, clean = nms_stage(
+            boxes[first:end], scores[first:end], labels, np.float64(cuts[slot]), True, rule, stop
+        )
+        valid &= clean
+        for i in range(len(rows)):
+            kept[count + i] = first + rows[i]
+        count += len(rows)
+        first, ends[slot] = end, count
+
+    kept_boxes, kept_scores = np.empty((count, 4), boxes.dtype), np.empty(count, scores.dtype)
+    kept_labels, kept_rows = np.empty(count, np.int64), np.empty(count, np.int64)
+    for i in range(count):
+        at = np.uint64(kept[i])
+        for field in range(4):
+            kept_boxes[i, field] = boxes[at, field]
+        kept_scores[i], kept_labels[i], kept_rows[i] = scores[at], table[at, LABEL], table[at, ROW]
+    return kept_boxes, kept_scores, kept_labels, kept_rows, ends, valid

@@ -1,0 +1,70 @@
+"""From the type that a tensor is stored in to real numbers.
+
+Numba has no float16, so a uint16 tensor always stands for the bits of one.
+"""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+
+from boxcull.kernels.jit import Array, Real, inline
+from boxcull.kernels.settings import SCALE, ZERO_POINT
+from boxcull.kernels.simd import Lanes, convert, fetch, first_lane, reinterpret, select, splat
+
+
+def real_type(stored: Any) -> Any:
+    """The type that `real_values` gives."""
+    return np.float64 if stored == np.float64 else np.float32
+
+
+def real_values(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
+    """Dequantise integers, widen float16, and pass other floats through."""
+    raise NotImplementedError("only inside kernels")
+
+
+def _from_half(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
+    word = convert(stored, np.int32)
+    magnitude = word & 0x7FFF
+    normal = (magnitude << 13) + ((127 - 15) << 23)
+    subnormal = reinterpret(convert(magnitude, np.float32) * 2.0**-24)
+    widened = select(magnitude < 0x0400, subnormal, select(magnitude < 0x7C00, normal, normal | 0x7F800000))
+    return reinterpret(widened | ((word & 0x8000) << 16))
+
+
+def _from_integer(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
+    return (convert(stored, np.float32) - zero_point) * scale
+
+
+def _from_float(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
+    return stored
+
+
+@overload(real_values, jit_options={"forceinline": True, "fastmath": False})
+def _choose_conversion(stored: Lanes, scale: Any, zero_point: Any) -> Any:
+    if isinstance(stored.dtype, types.Float):
+        return _from_float
+    return _from_half if stored.dtype == types.uint16 else _from_integer
+
+
+@inline
+def column_affine(affine: Array, column: int) -> tuple[Real, Real]:
+    at = np.uint32(column if affine.shape[1] > 1 else 0)
+    return affine[SCALE, at], affine[ZERO_POINT, at]
+
+
+@inline
+def real_value(row: Array, affine: Array, column: int) -> Real:
+    scale, zero_point = column_affine(affine, column)
+    return first_lane(real_values(splat(row[np.uint32(column)]), scale, zero_point))
+
+
+@inline
+def fetch_real(row: Array, affine: Array, start: int) -> Lanes:
+    """LANES columns of a tensor row, or of its first part. Lanes past the end repeat the last column."""
+    stored = fetch(row, start)
+    if affine.shape[1] == 1:
+        return real_values(stored, affine[SCALE, 0], affine[ZERO_POINT, 0])
+    end = len(row)
+    return real_values(stored, fetch(affine[SCALE, :end], start), fetch(affine[ZERO_POINT, :end], start))

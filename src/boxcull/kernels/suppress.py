@@ -1,0 +1,177 @@
+"""The suppress stage: greedy NMS of one class, whose boxes come best first in columns.
+
+Each candidate is tested against the kept boxes alone. They are moved to the front of the columns,
+which serves as a plain list while they are few; after that a grid indexes them.
+"""
+
+import numpy as np
+
+from boxcull.kernels.grid import (
+    CROWDED,
+    EVERY_BLOCK,
+    Grid,
+    bucket_of,
+    insert,
+    locate,
+    nearby_buckets,
+    new_grid,
+    starting_scale,
+)
+from boxcull.kernels.jit import Array, Real, inline, loop, stage
+from boxcull.kernels.overlap import AREA, X1, X2, Y1, Y2, Box, box_at, boxes_at, overlaps, put_box
+from boxcull.kernels.settings import IOS, IOU, LANES, OPENCV_IOU, Rule
+from boxcull.kernels.simd import bits, convert, is_raised
+
+_LIST_LENGTH = 96  # kept boxes up to which a plain list is the faster
+_WORTH_A_GRID = 256  # candidates that must be left for a grid to pay for itself
+_CHUNK = 128
+
+
+@inline
+def _hits(box: Box, others: Box, threshold: Real, rule: Rule) -> int:
+    """A bit for each of `others` that suppresses `box`."""
+    if (rule.measure == IOU) & (rule.pixel_offset == 0):  # the usual case; adding -0.0 compiles to nothing
+        return bits(overlaps(box, others, IOU, convert(-0.0, threshold)) > threshold)
+    return bits(overlaps(box, others, rule.measure, convert(rule.pixel_offset, threshold)) > threshold)
+
+
+@inline
+def _adapted(threshold: Real, rule: Rule) -> Real:
+    """The threshold after one more box is kept."""
+    if rule.eta < 1 and threshold > 0.5:
+        threshold *= convert(rule.eta, threshold)
+        if rule.measure == OPENCV_IOU:
+            return convert(np.float32(threshold), threshold)
+    return threshold
+
+
+@loop
+def _walk_with_list(
+    columns: Array, first: int, end: int, rule: Rule, most: int, kept: Array, stop: Array
+) -> tuple[int, int, Real]:
+    """Keep up to `most` boxes. Returns the next candidate, the number kept and the threshold by then."""
+    threshold = convert(rule.threshold, columns)
+    count = 0
+    last_block = 0  # where the block that is still being filled starts
+    filled = 0  # a bit for each of its lanes that holds a kept box
+    for i in range(first, end):
+        box = box_at(columns, np.uint32(i))
+        hits = _hits(box, boxes_at(columns, last_block), threshold, rule) & filled
+        block = 0
+        # Leaving at the first hit mispredicts, which pays only on a long list.
+        while block < last_block and (last_block <= _LIST_LENGTH or not hits):
+            hits |= _hits(box, boxes_at(columns, block), threshold, rule)
+            block += LANES
+        if not hits:
+            put_box(columns, np.uint32(count), box)
+            kept[np.uint32(count)] = i
+            last_block = count & -LANES
+            count += 1
+            filled = (1 << (count - last_block)) - 1
+            threshold = _adapted(threshold, rule)
+            if count == most or is_raised(stop):
+                return i + 1, count, threshold
+    return end, count, threshold
+
+
+@inline
+def _is_suppressed(grid: Grid, box: Box, threshold: Real, rule: Rule, buckets: Array) -> bool:
+    if not box[AREA] > 0:
+        return False
+    count = nearby_buckets(grid, box, buckets)
+    everywhere = count == EVERY_BLOCK
+    for i in range(len(grid.sizes) if everywhere else count):
+        block = np.uint32(i if everywhere else buckets[i])
+        while True:
+            if _hits(box, boxes_at(grid.blocks[block], 0), threshold, rule):
+                return True
+            block = np.uint32(grid.links[block])
+            if block == 0:
+                break
+    return False
+
+
+@loop
+def _walk_with_grid(
+    grid: Grid,
+    columns: Array,
+    first: int,
+    end: int,
+    rule: Rule,
+    threshold: Real,
+    count: int,
+    most: int,
+    kept: Array,
+    scratch: Array,
+    stop: Array,
+) -> tuple[int, int, Real]:
+    """File the `count` kept boxes, then go on until `most` are kept or the cells prove too large."""
+    hashes, level_codes = scratch[:_CHUNK], scratch[_CHUNK : 2 * _CHUNK]
+    survivors, buckets = scratch[2 * _CHUNK : 3 * _CHUNK], scratch[3 * _CHUNK :]
+    for start in range(0, count, _CHUNK):
+        size = min(_CHUNK, count - start)
+        locate(grid, columns, start, size, hashes, level_codes)
+        for i in range(size):
+            insert(grid, box_at(columns, np.uint32(start + i)), hashes[i], level_codes[i])
+    crowded_before = grid.tally[CROWDED]
+
+    for start in range(first, end, _CHUNK):
+        if grid.tally[CROWDED] - crowded_before > count // 16 + LANES or is_raised(stop):
+            return start, count, threshold
+        size = min(_CHUNK, end - start)
+        locate(grid, columns, start, size, hashes, level_codes)
+        # Most duplicates share a cell with their suppressor. This first look has no branch, so its
+        # cache misses overlap.
+        surviving = 0
+        for i in range(size):
+            home = grid.blocks[bucket_of(grid, hashes[i])]
+            survivors[np.uint32(surviving)] = i
+            surviving += _hits(box_at(columns, np.uint32(start + i)), boxes_at(home, 0), threshold, rule) == 0
+        for k in range(surviving):
+            i = np.uint32(survivors[k])
+            box = box_at(columns, np.uint32(start + i))
+            if not _is_suppressed(grid, box, threshold, rule, buckets):
+                insert(grid, box, hashes[i], level_codes[i])
+                put_box(columns, np.uint32(count), box)
+                kept[np.uint32(count)] = start + i
+                count += 1
+                threshold = _adapted(threshold, rule)
+                if count == most:
+                    return start + i + 1, count, threshold
+    return end, count, threshold
+
+
+@inline
+def _lowest_iou(rule: Rule) -> float:
+    """An IoU that every suppressed box exceeds."""
+    if rule.measure == IOS:
+        return 0.0
+    return min(rule.threshold, 0.5 * rule.eta) if rule.eta < 1 else rule.threshold
+
+
+@stage
+def suppress_class(
+    columns: Array, first: int, end: int, rule: Rule, can_index: bool, kept: Array, stop: Array
+) -> int:
+    """Write to `kept` the positions, from `first` to `end`, of the boxes that stay. Returns their number."""
+    most = min(rule.limit, rule.class_limit)
+    needs_grid = can_index and end - first > _LIST_LENGTH + _WORTH_A_GRID and most > 2 * _LIST_LENGTH
+    at, count, threshold = _walk_with_list(
+        columns, first, end, rule, _LIST_LENGTH if needs_grid else most, kept, stop
+    )
+    if at == end or not needs_grid:
+        return count
+
+    lowest, offset = _lowest_iou(rule), rule.pixel_offset
+    x_scale = starting_scale(columns[X1, :count], columns[X2, :count], lowest, offset)
+    y_scale = starting_scale(columns[Y1, :count], columns[Y2, :count], lowest, offset)
+    while at < end and count < most and not is_raised(stop):
+        capacity = min(6 * count, count + end - at, most)
+        grid = new_grid(capacity, columns, x_scale, y_scale, lowest, offset)
+        scratch = np.empty(3 * _CHUNK + len(grid.sizes), np.int32)
+        at, count, threshold = _walk_with_grid(
+            grid, columns, at, end, rule, threshold, count, capacity, kept, scratch, stop
+        )
+        if grid.tally[CROWDED] > count // 16:
+            x_scale, y_scale = 2 * x_scale, 2 * y_scale
+    return count
