@@ -1,0 +1,57 @@
+"""Exact, fast post-processing for object detectors: box decoding and non-maximum suppression."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from boxcull import anchors, boxes, coders, compat, heads
+    from boxcull.detections import Detections
+    from boxcull.engine.threads import get_num_threads, set_num_threads
+    from boxcull.errors import InputError, MissingExtraError
+    from boxcull.letterbox import Letterbox
+    from boxcull.quantized import Quantized
+    from boxcull.suppression import multiclass_nms, nms
+
+__all__ = [
+    "Detections",
+    "InputError",
+    "Letterbox",
+    "MissingExtraError",
+    "Quantized",
+    "anchors",
+    "boxes",
+    "coders",
+    "compat",
+    "get_num_threads",
+    "heads",
+    "multiclass_nms",
+    "nms",
+    "set_num_threads",
+]
+
+# Names load on first use, so that a program pays only for what it calls. Those not listed are modules.
+_HOMES = {
+    "Detections": "detections",
+    "InputError": "errors",
+    "Letterbox": "letterbox",
+    "MissingExtraError": "errors",
+    "Quantized": "quantized",
+    "get_num_threads": "engine.threads",
+    "multiclass_nms": "suppression",
+    "nms": "suppression",
+    "set_num_threads": "engine.threads",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = importlib.import_module(f"{__name__}.{_HOMES.get(name, name)}")
+    globals()[name] = value = getattr(module, name) if name in _HOMES else module
+    return value
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -81,7 +81,7 @@ def fill_columns(columns: Array, boxes: Array, rows: Array, rule: Rule) -> int:
             x1, y1, x2, y2 = minimum(x1, x2), minimum(y1, y2), maximum(x1, x2), maximum(y1, y2)
         flipped = (x2 < x1) | (y2 < y1)
         if rule.flipped == FLIPPED_IS_INVALID:
-            invalid |= bits(flipped)
+            invalid |= bits(flipped if rule.box_format == CORNERS else (c < 0) | (d < 0))
         area = ((x2 - x1) + rule.pixel_offset) * ((y2 - y1) + rule.pixel_offset)
         if rule.measure == PADDLE_IOU:
             area = select(flipped, 0, area)

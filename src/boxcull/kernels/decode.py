@@ -62,9 +62,10 @@ def _decode_axis(
     coding: Coding,
     like: Array,
 ) -> tuple[Lanes, Lanes]:
+    if coding.sigmoid:
+        shift, growth = sigmoid(shift), sigmoid(growth)
     if coding.size_code == YOLOV5_SIZE:
-        doubled = sigmoid(growth) * 2
-        shift, growth = sigmoid(shift) * 2 - 0.5, doubled * doubled
+        shift, growth = shift * 2 - 0.5, (growth * 2) * (growth * 2)
     if coding.divide:
         shift, growth = shift / shift_weight, growth / growth_weight
     else:
@@ -129,9 +130,10 @@ def _encode_axis(
     size: Lanes,
     coding: Coding,
 ) -> tuple[Lanes, Lanes]:
-    shift = ((high + low) * 0.5 - center) / size
-    ratio = ((high - low) + coding.pixel_offset) / size
-    growth = log(maximum(ratio, 0 - ratio))
+    shift = (((high + low) + (0 if coding.plain_centers else coding.far_corner_offset)) * 0.5 - center) / size
+    growth = ((high - low) + coding.far_corner_offset) / size
+    if coding.size_code == LOG_SIZE:
+        growth = log(maximum(growth, 0 - growth))
     if coding.divide:
         return shift * shift_weight, growth * growth_weight
     return shift / shift_weight, growth / growth_weight
@@ -147,7 +149,7 @@ def encode(
     coding: Coding,
     out: Array,
 ) -> None:
-    """The reverse of `decode`, for LOG_SIZE."""
+    """The reverse of `decode`, for LOG_SIZE and PLAIN_SIZE."""
     tiles = np.empty((4, 4 * _TILE), boxes.dtype)
     for first in range(0, len(out), _TILE):
         count = min(_TILE, len(out) - first)
@@ -178,9 +180,9 @@ def _expected_distance(logits: Array, side: int, start: int, bin_weights: Array)
     return moment / mass
 
 
-@kernel(lambda real: (packed(real, 2), packed(np.float64, 1), packed(real, 2), output(real, 2)))
-def decode_distances(logits: Array, bin_weights: Array, cells: Array, out: Array) -> None:
-    """Fill `out` with corners from logits [4 * bins, boxes] and cells [boxes, 4], as x, y, x stride, y stride.
+@kernel(lambda real: (packed(real, 2), packed(np.float64, 1), output(real, 2)))
+def decode_distances(logits: Array, bin_weights: Array, out: Array) -> None:
+    """Turn the cells in `out`, as x, y, x stride and y stride, into corners, by logits [4 * bins, boxes].
 
     With no bin weights the four values are the distances. The number of boxes is a multiple of LANES.
     """
@@ -193,6 +195,6 @@ def decode_distances(logits: Array, bin_weights: Array, cells: Array, out: Array
         else:
             left, top = load(logits, (0, start)), load(logits, (1, start))
             right, bottom = load(logits, (2, start)), load(logits, (3, start))
-        x, y, x_stride, y_stride = load_boxes(cells.reshape(cells.size), 4 * start)
+        x, y, x_stride, y_stride = load_boxes(out.reshape(out.size), 4 * start)
         corners = x - left * x_stride, y - top * y_stride, x + right * x_stride, y + bottom * y_stride
         store_boxes(out.reshape(out.size), 4 * start, corners)

@@ -6,6 +6,7 @@ import numpy as np
 
 from boxcull.kernels.greedy import nms_stage
 from boxcull.kernels.jit import Array, kernel, output, packed, strided
+from boxcull.kernels.order import sort_by_label, workspace_size
 from boxcull.kernels.settings import IMAGE, LABEL, ROW, Rule
 from boxcull.kernels.stored import real_value
 
@@ -49,11 +50,11 @@ def kept_candidates(
     by_class: bool,
     rule: Rule,
     stop: Array,
-) -> tuple[Array, Array, Array, Array, Array, bool]:
+) -> tuple[tuple[Array, ...], bool]:
     """NMS of each image's candidates that reach its cut.
 
-    Returns the kept boxes, scores, labels and rows; each image's end among them; and whether all
-    boxes were valid, without which the rest means nothing.
+    Returns the kept boxes, scores, labels and rows, with each image's end among them; and whether
+    all boxes were valid, without which the rest means nothing.
     """
     kept, ends = np.empty(len(scores), np.int64), np.empty(len(images), np.int64)
     first = count = 0
@@ -63,9 +64,7 @@ def kept_candidates(
         while end < len(table) and table[end, IMAGE] == images[slot]:
             end += 1
         labels = table[first : end if by_class else first, LABEL]
-        rows, clean = nms_stage(
-            boxes[first:end], scores[first:end], labels, np.float64(cuts[slot]), True, rule, stop
-        )
+        rows, clean = nms_stage(boxes[first:end], scores[first:end], labels, np.float64(cuts[slot]), True, rule, stop)
         valid &= clean
         for i in range(len(rows)):
             kept[count + i] = first + rows[i]
@@ -79,4 +78,35 @@ def kept_candidates(
         for field in range(4):
             kept_boxes[i, field] = boxes[at, field]
         kept_scores[i], kept_labels[i], kept_rows[i] = scores[at], table[at, LABEL], table[at, ROW]
-    return kept_boxes, kept_scores, kept_labels, kept_rows, ends, valid
+    return (kept_boxes, kept_scores, kept_labels, kept_rows, ends), valid
+
+
+@kernel(lambda real, score: (packed(real, 2), packed(score, 1), *[packed(np.int64, 1)] * 3, int, int))
+def rows_by_class(
+    boxes: Array,
+    scores: Array,
+    labels: Array,
+    rows: Array,
+    ends: Array,
+    first_label: int,
+    rows_per_image: int,
+) -> tuple[Array, Array, Array]:
+    """Kept detections as one matrix, regrouped by class within each image; their rows in the batch; and counts."""
+    total = len(rows)
+    matrix, index = np.empty((total, 6), boxes.dtype), np.empty((total, 1), np.int32)
+    counts, memory = np.empty(len(ends), np.int32), np.empty(2 * total + workspace_size(total), np.int32)
+    order, identity = memory[:total], memory[total : 2 * total]
+    for i in range(total):
+        order[i] = identity[i] = i
+    first = 0
+    for image in range(len(ends)):
+        end = ends[image]
+        sort_by_label(order[first:end], identity, labels, memory[2 * total :])
+        for i in range(first, end):
+            at = np.uint32(order[i])
+            matrix[i, 0], matrix[i, 1] = first_label + labels[at], scores[at]
+            for field in range(4):
+                matrix[i, 2 + field] = boxes[at, field]
+            index[i, 0] = image * rows_per_image + rows[at]
+        first, counts[image] = end, end - first
+    return matrix, index, counts

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxcull.kernels.columns import aligned_empty
-from boxcull.kernels.jit import Array, inline, loop, stage
+from boxcull.kernels.jit import Array, Integer, inline, loop, stage
 from boxcull.kernels.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, boxes_at, put_box
 from boxcull.kernels.settings import LANES
 from boxcull.kernels.simd import Lanes, convert, is_double, maximum, minimum, select, splat, store
@@ -62,9 +62,7 @@ def _clear(block: Array) -> None:
 
 
 @stage
-def new_grid(
-    capacity: int, like: Array, x_scale: float, y_scale: float, threshold: float, offset: float
-) -> Grid:
+def new_grid(capacity: int, like: Array, x_scale: float, y_scale: float, threshold: float, offset: float) -> Grid:
     buckets = capacity // _BOXES_PER_BUCKET + 1
     block_count = buckets + capacity // LANES
     blocks = aligned_empty(block_count * FIELDS * LANES, like).reshape(block_count, FIELDS, LANES)
@@ -174,7 +172,7 @@ def insert(grid: Grid, box: Box, cell_hash: int, level_code: int) -> None:
 
 
 @inline
-def _cell_range(center: float, reach: float, scale: float) -> tuple[int, int]:
+def _cell_range(center: float, reach: float, scale: float) -> tuple[Integer, Integer]:
     low = max(min((center - reach) * scale - _SLACK, _FARTHEST_CELL), -_FARTHEST_CELL)
     high = max(min((center + reach) * scale + _SLACK, _FARTHEST_CELL), -_FARTHEST_CELL)
     return np.int64(np.floor(low)), np.int64(np.floor(high)) + 1

@@ -15,6 +15,7 @@ from boxcull.kernels import cache
 
 # Inside a kernel these stand for Numba's types, which mypy cannot follow.
 Array: TypeAlias = Any
+Integer: TypeAlias = Any  # of a width that matters, such as an unsigned index
 Real: TypeAlias = Any  # float32 or float64, as the kernel's variant has it
 
 if numba.config.DISABLE_JIT:
@@ -32,7 +33,7 @@ loop: Callable[[Callable[..., Any]], Any] = numba.njit(**_INTERNAL, _nrt=False)
 stage: Callable[[Callable[..., Any]], Any] = numba.njit(**_INTERNAL, _nrt=True)
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
-_log = logging.getLogger("boxcull")
+_log = logging.getLogger("boxcull.compile")
 
 
 def strided(dtype: Any, ndim: int) -> Any:
@@ -93,9 +94,7 @@ class Kernel(dict[Any, Callable[..., Any]]):
         """A dispatcher for one variant alone, as yet without a cache."""
         function = self._function
         variant = FunctionType(function.__code__, function.__globals__, function.__name__)
-        variant.__qualname__ = cache.entry_name(
-            function.__name__, "_".join(np.dtype(dtype).name for dtype in dtypes)
-        )
+        variant.__qualname__ = cache.entry_name(function.__name__, "_".join(np.dtype(dtype).name for dtype in dtypes))
         return numba.njit(**_OPTIONS, nogil=True, _nrt=True)(variant)
 
     def __missing__(self, key: Any) -> Callable[..., Any]:

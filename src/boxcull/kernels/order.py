@@ -6,7 +6,7 @@ from its place. One vector pass then counts each key's place, with no branch to 
 
 import numpy as np
 
-from boxcull.kernels.jit import Array, Real, inline, loop
+from boxcull.kernels.jit import Array, Integer, Real, inline, loop
 from boxcull.kernels.settings import LANES
 from boxcull.kernels.simd import convert, is_double, lane_numbers, load, reinterpret, select, store
 
@@ -107,7 +107,7 @@ def _sort(rows: Array, workspace: Array) -> None:
 
 
 @inline
-def as_ordered_integer(score: Real) -> int:
+def as_ordered_integer(score: Real) -> Integer:
     """An integer that rises with `score`, is the same for -0 and +0, and steps by 1 between neighbours."""
     word = np.int64(reinterpret(score))
     magnitude = word & (2**63 - 1 if is_double(score) else _INT32_MAX)
@@ -116,9 +116,7 @@ def as_ordered_integer(score: Real) -> int:
 
 @inline
 def from_ordered_integer(word: int, like: Array) -> Real:
-    magnitude = convert(
-        reinterpret(np.int64(abs(word))) if is_double(like) else reinterpret(np.int32(abs(word))), like
-    )
+    magnitude = convert(reinterpret(np.int64(abs(word))) if is_double(like) else reinterpret(np.int32(abs(word))), like)
     return -magnitude if word < 0 else magnitude
 
 

@@ -57,14 +57,16 @@ def overlaps(box: Box, others: Box, measure: int, pixel_offset: Real) -> Lanes:
     return select(area + other_area <= OPENCV_NO_AREA, 1, ratio)
 
 
-@kernel(lambda real: (packed(real, 2), packed(real, 2), int, float, output(real, 2)))
-def overlap_matrix(first: Array, second: Array, measure: int, pixel_offset: float, matrix: Array) -> None:
-    """Fill `matrix[i, j]` for two sets of columns, the second padded to whole vectors."""
+@kernel(lambda real: (packed(real, 2), int, packed(real, 2), int, float, output(real, 2)))
+def overlap_matrix(
+    first: Array, first_row: int, second: Array, measure: int, pixel_offset: float, matrix: Array
+) -> None:
+    """Fill `matrix` for two sets of columns, the first from `first_row` on, the second padded to whole vectors."""
     offset = convert(pixel_offset, matrix)
     rows, count = matrix.shape
     tail = np.empty(LANES, matrix.dtype)
     for i in range(rows):
-        box = box_at(first, i)
+        box = box_at(first, first_row + i)
         for start in range(0, count, LANES):
             ratios = maximum(overlaps(box, boxes_at(second, start), measure, offset), 0)  # NaN becomes 0
             if start + LANES <= count:

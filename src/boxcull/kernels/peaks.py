@@ -79,9 +79,7 @@ def _along_rows(tensor: Array, affine: Array, first: int, end: int, peaks: Array
 
 
 @kernel(_signature)
-def real_peaks(
-    values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array
-) -> None:
+def real_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
     """For any type, quantisation and strides."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes
     for slot in range(len(images)):
@@ -123,9 +121,7 @@ def _integers_along_rows(tensor: Array, first: int, end: int, best: Array) -> No
 
 
 @kernel(_signature)
-def integer_peaks(
-    values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array
-) -> None:
+def integer_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
     """For integers with one scale, which are compared as they are stored.
 
     Needs at least LANES adjacent classes, or else at least 64 adjacent rows.

@@ -5,9 +5,11 @@ Every way in which two runtimes differ is a field here, never a second copy of a
 
 from typing import NamedTuple
 
+from boxcull.options import NO_LIMIT
+
 LANES = 16
-NO_LIMIT = 2**31 - 1
 NO_COLUMN = -1
+KEEP_ALL = float("inf")  # as Rule.threshold: candidates are only selected, ordered and cut
 MAX_CANDIDATES = 100_000_000  # per image; each takes up to about 100 bytes of working memory
 
 # Rule.measure
@@ -77,7 +79,7 @@ LABEL = 2
 # Coding.size_code
 LOG_SIZE = 0
 PLAIN_SIZE = 1
-YOLOV5_SIZE = 2  # centre and size both pass through twice a sigmoid, and the size is squared
+YOLOV5_SIZE = 2  # deltas from 0 to 1 are doubled, and the size is then squared
 
 _INFINITY = float("inf")
 
@@ -88,8 +90,10 @@ class Coding(NamedTuple):
     anchor_format: int = CENTER_SIZE  # or CORNERS
     yx_deltas: bool = False  # deltas come as y, x, h, w
     divide: bool = False  # deltas are divided by the weights, not multiplied by them
-    pixel_offset: float = 0.0  # added to the size of a box given by its corners
-    far_corner_offset: float = 0.0  # taken off the decoded x2 and y2
+    pixel_offset: float = 0.0  # added to the size of an anchor given by its corners
+    far_corner_offset: float = 0.0  # taken off the decoded x2 and y2, and added to the encoded ones
+    plain_centers: bool = False  # as Paddle does, encode centres without far_corner_offset
+    sigmoid: bool = False  # deltas are logits
     max_log_size: float = _INFINITY
     size_code: int = LOG_SIZE
     clip: bool = False

@@ -82,16 +82,12 @@ def _define(function: Any, emit: Callable[..., Any], gives_mask: bool = False) -
     @lower_builtin(function, types.Number, Vector)
     def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = next(given for given in signature.args if isinstance(given, Vector))
-        operands = (
-            _spread(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True)
-        )
+        operands = (_spread(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True))
         return emit(builder, vector.dtype, *operands)
 
 
 def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
-    return lambda builder, dtype, a, b: getattr(builder, for_floats if _is_float(dtype) else for_integers)(
-        a, b
-    )
+    return lambda builder, dtype, a, b: getattr(builder, for_floats if _is_float(dtype) else for_integers)(a, b)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -158,9 +154,7 @@ def select(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
 def splat(_: Any, value: Any) -> Any:
     """A vector with `value` in every lane."""
     vector = Vector(value)
-    return vector(value), lambda context, builder, _, values: _spread(
-        context, builder, values[0], value, vector
-    )
+    return vector(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, vector)
 
 
 @intrinsic
@@ -221,9 +215,7 @@ def convert(_: Any, value: Any, like: Any) -> Any:
     """A scalar or vector as the element type of `like`: a NumPy scalar type, a scalar, an array or a vector."""
     dtype = _element_type(like)
     if not isinstance(value, Vector):
-        return dtype(value, like), lambda context, builder, _, args: context.cast(
-            builder, args[0], value, dtype
-        )
+        return dtype(value, like), lambda context, builder, _, args: context.cast(builder, args[0], value, dtype)
     source, result = value.dtype, Vector(dtype, value.lanes)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -246,9 +238,7 @@ def reinterpret(_: Any, value: Any) -> Any:
     source = _element_type(value)
     dtype = getattr(types, f"{'int' if _is_float(source) else 'float'}{source.bitwidth}")
     result = Vector(dtype, value.lanes) if isinstance(value, Vector) else dtype
-    return result(value), lambda context, builder, _, args: builder.bitcast(
-        args[0], context.get_value_type(result)
-    )
+    return result(value), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
 
 
 @intrinsic
@@ -340,9 +330,7 @@ def load_boxes(_: Any, flat: Any, index: Any) -> Any:
     result = types.UniTuple(Vector(flat.dtype), 4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = builder.load(
-            _address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1
-        )
+        whole = builder.load(_address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
         parts = [_shuffle(builder, whole, whole, range(first, 4 * LANES, 4)) for first in range(4)]
         return context.make_tuple(builder, result, parts)
 
@@ -357,12 +345,8 @@ def store_boxes(_: Any, flat: Any, index: Any, coordinates: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         a, b, c, d = cgutils.unpack_tuple(builder, values[2])
         halves = _shuffle(builder, a, b, range(2 * LANES)), _shuffle(builder, c, d, range(2 * LANES))
-        whole = _shuffle(
-            builder, *halves, (part * LANES + lane for lane in range(LANES) for part in range(4))
-        )
-        builder.store(
-            whole, _address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1
-        )
+        whole = _shuffle(builder, *halves, (part * LANES + lane for lane in range(LANES) for part in range(4)))
+        builder.store(whole, _address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
 
     return types.none(flat, index, coordinates), emit
 

@@ -19,7 +19,7 @@ from boxcull.kernels.grid import (
 )
 from boxcull.kernels.jit import Array, Real, inline, loop, stage
 from boxcull.kernels.overlap import AREA, X1, X2, Y1, Y2, Box, box_at, boxes_at, overlaps, put_box
-from boxcull.kernels.settings import IOS, IOU, LANES, OPENCV_IOU, Rule
+from boxcull.kernels.settings import IOS, IOU, KEEP_ALL, LANES, OPENCV_IOU, Rule
 from boxcull.kernels.simd import bits, convert, is_raised
 
 _LIST_LENGTH = 96  # kept boxes up to which a plain list is the faster
@@ -128,10 +128,10 @@ def _walk_with_grid(
             survivors[np.uint32(surviving)] = i
             surviving += _hits(box_at(columns, np.uint32(start + i)), boxes_at(home, 0), threshold, rule) == 0
         for k in range(surviving):
-            i = np.uint32(survivors[k])
+            i = survivors[k]
             box = box_at(columns, np.uint32(start + i))
             if not _is_suppressed(grid, box, threshold, rule, buckets):
-                insert(grid, box, hashes[i], level_codes[i])
+                insert(grid, box, hashes[np.uint32(i)], level_codes[np.uint32(i)])
                 put_box(columns, np.uint32(count), box)
                 kept[np.uint32(count)] = start + i
                 count += 1
@@ -150,15 +150,15 @@ def _lowest_iou(rule: Rule) -> float:
 
 
 @stage
-def suppress_class(
-    columns: Array, first: int, end: int, rule: Rule, can_index: bool, kept: Array, stop: Array
-) -> int:
+def suppress_class(columns: Array, first: int, end: int, rule: Rule, can_index: bool, kept: Array, stop: Array) -> int:
     """Write to `kept` the positions, from `first` to `end`, of the boxes that stay. Returns their number."""
     most = min(rule.limit, rule.class_limit)
+    if rule.threshold == KEEP_ALL:
+        for i in range(min(most, end - first)):
+            kept[i] = first + i
+        return min(most, end - first)
     needs_grid = can_index and end - first > _LIST_LENGTH + _WORTH_A_GRID and most > 2 * _LIST_LENGTH
-    at, count, threshold = _walk_with_list(
-        columns, first, end, rule, _LIST_LENGTH if needs_grid else most, kept, stop
-    )
+    at, count, threshold = _walk_with_list(columns, first, end, rule, _LIST_LENGTH if needs_grid else most, kept, stop)
     if at == end or not needs_grid:
         return count
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxcull.kernels.jit import Array, Real, inline, loop
+from boxcull.kernels.jit import Array, Integer, Real, inline, loop
 from boxcull.kernels.order import as_ordered_integer, from_ordered_integer
 from boxcull.kernels.simd import convert
 
@@ -15,7 +15,7 @@ def lowest_passing(threshold: float, inclusive: bool, like: Array) -> Real:
 
 
 @loop
-def _count_reaching(scores: Array, floor: Real) -> int:
+def _count_reaching(scores: Array, floor: Real) -> Integer:
     count = np.int32(0)
     for i in range(len(scores)):
         count = np.int32(count + (scores[i] >= floor))

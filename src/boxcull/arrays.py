@@ -1,0 +1,67 @@
+"""Lists, NumPy arrays and other libraries' tensors as NumPy arrays, and results back again."""
+
+import sys
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from boxcull.errors import InputError
+
+#: A list, a NumPy array, a `Quantized`, or a torch or other DLPack tensor.
+ArrayLike: TypeAlias = Any
+
+FLOAT32, FLOAT64, INT64 = np.dtype(np.float32), np.dtype(np.float64), np.dtype(np.int64)
+
+
+def _is_torch(value: object) -> bool:
+    torch = sys.modules.get("torch")  # never imported here: whoever holds a tensor has done that
+    return torch is not None and isinstance(value, torch.Tensor)
+
+
+def _from_torch(tensor: Any) -> np.ndarray:
+    try:
+        return tensor.numpy()
+    except (RuntimeError, TypeError):  # it needs a gradient, is on a device, or has a type that NumPy lacks
+        if tensor.is_floating_point() and tensor.element_size() < 4:
+            tensor = tensor.float()
+        return tensor.numpy(force=True)
+
+
+def _unchecked_array(value: ArrayLike) -> np.ndarray:
+    if _is_torch(value):
+        return _from_torch(value)
+    if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
+        return np.from_dlpack(value)
+    if getattr(value, "mask", None) is not None and isinstance(value, np.ndarray) and np.ma.is_masked(value):
+        raise ValueError("it has masked entries")
+    return np.asarray(value)
+
+
+def as_array(name: str, value: ArrayLike, kinds: str = "fiu") -> np.ndarray:
+    """`value` as a NumPy array whose dtype is of one of `kinds`, without a copy where that can be."""
+    if type(value) is not np.ndarray:
+        try:
+            value = _unchecked_array(value)
+        except (BufferError, OverflowError, RuntimeError, TypeError, ValueError) as error:
+            raise InputError(f"{name} must be an array of numbers, but cannot be read as one: {error}") from None
+    dtype = value.dtype
+    if dtype.kind in kinds:
+        return value if dtype.isnative else value.astype(dtype.newbyteorder("="))
+    if dtype.name == "bfloat16" and "f" in kinds:
+        return value.astype(FLOAT32)
+    came = repr(value.item())[:60] if value.ndim == 0 else f"an array of {dtype}"
+    raise InputError(f"{name} must be an array of {'numbers' if 'f' in kinds else 'integers'}, got {came}")
+
+
+def returned_like(result: np.ndarray, given: ArrayLike) -> Any:
+    """`result` as a torch tensor on the device of `given`, if that is one."""
+    if type(given) is np.ndarray or not _is_torch(given):
+        return result
+    tensor = sys.modules["torch"].from_numpy(result)
+    return tensor if given.is_cpu else tensor.to(given.device)
+
+
+def all_returned_like(results: tuple[np.ndarray, ...], given: ArrayLike) -> Any:
+    if type(given) is np.ndarray or not _is_torch(given):
+        return results
+    return tuple(returned_like(result, given) for result in results)

@@ -1,0 +1,48 @@
+"""Box geometry: formats, overlaps and clipping."""
+
+from typing import Any
+
+import numpy as np
+
+from boxcull import formats, inputs, options, rules
+from boxcull.arrays import ArrayLike, returned_like
+from boxcull.engine import pairs
+
+__all__ = ["clip", "convert", "overlap"]
+
+
+def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
+    """`boxes` [..., 4] in another of the formats "xyxy", "xywh", "cxcywh" and "yxyx", as a new float array."""
+    width = options.choice("in_format", in_format, formats.WIDTHS)
+    options.choice("out_format", out_format, formats.WIDTHS)
+    return returned_like(formats.convert(inputs.box_array("boxes", boxes, width), in_format, out_format), boxes)
+
+
+def overlap(
+    first: ArrayLike,
+    second: ArrayLike,
+    overlap: str = "iou",
+    *,
+    box_format: str = "xyxy",
+    pixel_offset: int = 0,
+) -> Any:
+    """The [N, M] overlaps of boxes [N, 4] with boxes [M, 4]: the very numbers that `nms` compares.
+
+    `overlap` is "iou", or "ios" for the intersection over the smaller box. A box of no area overlaps nothing.
+    """
+    rule, _ = rules.for_given_boxes(0.0, None, overlap, box_format, pixel_offset, "raise")
+    matrix = pairs.overlap_matrix(inputs.box_list("first", first), inputs.box_list("second", second), rule)
+    return returned_like(matrix, first)
+
+
+def clip(boxes: ArrayLike, size: tuple[int, int], *, box_format: str = "xyxy") -> Any:
+    """`boxes` [..., 4] cut to an image of `size`, which is (height, width), as a new float array."""
+    options.choice("box_format", box_format, rules.BOX_FORMATS)
+    height, width = options.sequence("size", size, options.positive, 2)
+    given = inputs.box_array("boxes", boxes)
+    corners = formats.convert(given, box_format, "xyxy")
+    clipped = corners.clip(0, np.array((width, height, width, height), corners.dtype))
+    if box_format != "xyxy":  # the way there and back would round the boxes that lie inside
+        inside = (clipped == corners).all(axis=-1, keepdims=True)
+        clipped = np.where(inside, given, formats.convert(clipped, "xyxy", box_format))
+    return returned_like(clipped, boxes)
