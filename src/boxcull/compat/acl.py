@@ -1,0 +1,103 @@
+"""Arm Compute Library: DetectionPostProcess, NonMaximumSuppression and BoundingBoxTransform."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from boxcull import inputs, options
+from boxcull.arrays import FLOAT32, ArrayLike, returned_like
+from boxcull.coders import RCNN_MAX_LOG_SIZE
+from boxcull.compat.postprocess import DetectionPostProcess
+from boxcull.engine import coding, flat
+from boxcull.errors import InputError
+from boxcull.kernels.settings import CORNERS, SKIP_NAN_SCORES, Coding, Rule
+from boxcull.quantized import Quantized
+
+__all__ = ["bounding_box_transform", "detection_postprocess", "non_max_suppression"]
+
+detection_postprocess = DetectionPostProcess(FLOAT32, lenient=False).detection_postprocess
+
+
+def non_max_suppression(
+    boxes: ArrayLike, scores: ArrayLike, max_output_size: int, score_threshold: float, nms_threshold: float
+) -> Any:
+    """int32 [max_output_size]: the kept rows of corner `boxes` [N, 4], best first, then -1.
+
+    A score passes at the threshold too. A flipped box overlaps nothing.
+    """
+    size = options.whole("max_output_size", max_output_size, 1, inputs.MAX_ROWS)
+    threshold = options.number("score_threshold", score_threshold, 0, 1)
+    rule = Rule(options.number("nms_threshold", nms_threshold, 0, 1), limit=size)
+    corners = inputs.box_list("boxes", boxes)
+    scores = inputs.score_list("scores", scores, len(corners))
+    rows = flat.suppress(corners, scores, inputs.NO_LABELS, threshold, True, rule, SKIP_NAN_SCORES)
+    padded = np.empty(size, np.int32)
+    padded[: len(rows)], padded[len(rows) :] = rows, -1
+    return returned_like(padded, boxes)
+
+
+def bounding_box_transform(
+    boxes: ArrayLike,
+    deltas: ArrayLike,
+    img_width: float,
+    img_height: float,
+    scale: float = 1.0,
+    *,
+    apply_scale: bool = False,
+    weights: Sequence[float] = (1.0, 1.0, 1.0, 1.0),
+    correct_transform_coords: bool = False,
+    bbox_xform_clip: float = RCNN_MAX_LOG_SIZE,
+) -> Any:
+    """Apply R-CNN `deltas` [N, 4 * C] to xyxy `boxes` [N, 4], and clamp to the image: [N, 4 * C].
+
+    The result has the type of `boxes`: float32, float16, or `Quantized` on the same scale.
+    By Caffe2's old rule zero deltas move x2 and y2 up by 1, unless `correct_transform_coords`.
+    """
+    factor = np.float32(options.positive("scale", scale))
+    max_x, max_y = (
+        math.floor(options.positive(name, side) / float(factor) + 0.5) - 1.0
+        for name, side in (("img_width", img_width), ("img_height", img_height))
+    )
+    settings = Coding(
+        anchor_format=CORNERS,
+        divide=True,
+        pixel_offset=1.0,
+        far_corner_offset=float(options.flag("correct_transform_coords", correct_transform_coords)),
+        max_log_size=options.number("bbox_xform_clip", bbox_xform_clip),
+        clip=True,
+        max_x=max(max_x, 0.0),
+        max_y=max(max_y, 0.0),
+    )
+    divisors = np.array(options.sequence("weights", weights, options.positive, 4))
+    rescales = options.flag("apply_scale", apply_scale)
+    given = inputs.raw_tensor("boxes", boxes)
+    if isinstance(given, Quantized) and given.axis is not None:
+        raise InputError("boxes must have one scale and zero point, for the result to share; got one per channel")
+    anchors, offsets = (
+        inputs.box_list("boxes", given),
+        inputs.real_array("deltas", inputs.raw_tensor("deltas", deltas)),
+    )
+    if offsets.ndim != 2 or len(offsets) != len(anchors) or offsets.shape[1] % 4:
+        raise inputs.wrong_shape("deltas", f"[{len(anchors)}, 4 * C]", offsets.shape)
+
+    with np.errstate(all="ignore"):
+        anchors = anchors if factor == 1 else anchors / factor
+        offsets = offsets.astype(anchors.dtype, copy=False)
+        result = coding.code(offsets.shape, offsets, anchors, divisors, settings, anchor_repeat=offsets.shape[1] // 4)
+        if rescales and factor != 1:
+            result *= factor
+        if isinstance(given, Quantized):
+            return _requantized(result, given)
+        return returned_like(result.astype(given.dtype) if given.dtype == np.float16 else result, boxes)
+
+
+def _requantized(real: np.ndarray, like: Quantized) -> Quantized:
+    """Halves round up, as in ACL. `real` is used up."""
+    limits = np.iinfo(like.values.dtype)
+    real /= like.affine[0]
+    real += 0.5
+    np.floor(real, out=real)
+    real += like.affine[1]
+    return Quantized(real.clip(limits.min, limits.max, out=real).astype(limits.dtype), like.scale, like.zero_point)

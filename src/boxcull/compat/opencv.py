@@ -1,0 +1,93 @@
+"""cv2.dnn: NMSBoxes and NMSBoxesBatched."""
+
+from typing import Any
+
+import numpy as np
+
+from boxcull import inputs, options
+from boxcull.arrays import FLOAT32, FLOAT64, ArrayLike, returned_like
+from boxcull.engine import flat
+from boxcull.kernels.settings import CORNER_SIZE, KEEP_ALL, OPENCV_IOU, SKIP_NAN_SCORES, Rule
+
+__all__ = ["NMSBoxes", "NMSBoxesBatched"]
+
+
+@options.remembered
+def _settings(score_threshold: Any, nms_threshold: Any, eta: Any, top_k: Any) -> tuple[float, Rule]:
+    cut = options.whole("top_k", top_k, -np.inf)
+    rule = Rule(
+        threshold=float(np.float32(options.number("nms_threshold", nms_threshold, 0, 1e38))),
+        measure=OPENCV_IOU,
+        box_format=CORNER_SIZE,
+        class_top_k=options.limit("top_k", cut if cut > 0 else None),
+        eta=float(np.float32(options.positive("eta", eta))),
+    )
+    return options.number("score_threshold", score_threshold, 0), rule
+
+
+def _arrays(bboxes: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """OpenCV holds boxes as doubles and scores as floats."""
+    boxes = inputs.box_list("bboxes", bboxes).astype(FLOAT64, copy=False)
+    values = inputs.real_array("scores", scores)
+    values = inputs.score_list("scores", values[:, 0] if values.shape[1:] == (1,) else values, len(boxes))
+    if values.dtype is not FLOAT32:
+        with np.errstate(over="ignore"):
+            values = values.astype(FLOAT32)
+    return boxes, values
+
+
+def _indices(rows: np.ndarray, bboxes: ArrayLike) -> Any:
+    return returned_like(rows.astype(np.int32), bboxes) if len(rows) else ()
+
+
+def NMSBoxes(
+    bboxes: ArrayLike,
+    scores: ArrayLike,
+    score_threshold: float,
+    nms_threshold: float,
+    eta: float = 1.0,
+    top_k: int = 0,
+) -> Any:
+    """The int32 rows of xywh `bboxes` [N, 4] that stay, best first; `()` if none do.
+
+    A positive `top_k` cuts the candidates before NMS.
+    """
+    threshold, rule = _settings(score_threshold, nms_threshold, eta, top_k)
+    boxes, values = _arrays(bboxes, scores)
+    return _indices(flat.suppress(boxes, values, inputs.NO_LABELS, threshold, False, rule, SKIP_NAN_SCORES), bboxes)
+
+
+def NMSBoxesBatched(
+    bboxes: ArrayLike,
+    scores: ArrayLike,
+    class_ids: ArrayLike,
+    score_threshold: float,
+    nms_threshold: float,
+    eta: float = 1.0,
+    top_k: int = 0,
+) -> Any:
+    """`NMSBoxes` within each class of `class_ids` [N]. `top_k` and `eta` act on all classes together."""
+    threshold, rule = _settings(score_threshold, nms_threshold, eta, top_k)
+    boxes, values = _arrays(bboxes, scores)
+    labels = inputs.label_list("class_ids", class_ids, len(boxes))
+    shares_threshold = rule.eta < 1 and rule.threshold > 0.5
+    if not shares_threshold and rule.class_top_k >= len(boxes):
+        return _indices(flat.suppress(boxes, values, labels, threshold, False, rule, SKIP_NAN_SCORES), bboxes)
+
+    best = flat.suppress(
+        boxes, values, inputs.NO_LABELS, threshold, False, rule._replace(threshold=KEEP_ALL), SKIP_NAN_SCORES
+    )
+    boxes, values, labels = boxes[best], values[best], labels[best]
+    if shares_threshold and len(best):
+        boxes, labels = _side_by_side(boxes, labels), inputs.NO_LABELS
+    return _indices(best[flat.suppress(boxes, values, labels, threshold, False, rule, SKIP_NAN_SCORES)], bboxes)
+
+
+def _side_by_side(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """One threshold that adapts across classes needs them in one walk, so here they are moved apart as OpenCV does.
+
+    Unlike OpenCV's, the step spans negative coordinates too.
+    """
+    step = 2 * np.abs(boxes).sum(axis=1).max() + 1
+    boxes[:, 0] += np.unique(labels, return_inverse=True)[1] * step
+    return boxes

@@ -1,0 +1,36 @@
+"""torchvision.ops: nms and batched_nms."""
+
+from typing import Any
+
+import numpy as np
+
+from boxcull import inputs, options
+from boxcull.arrays import ArrayLike, returned_like
+from boxcull.engine import flat
+from boxcull.kernels.settings import RAISE, Rule
+
+__all__ = ["batched_nms", "nms"]
+
+
+@options.remembered
+def _rule(iou_threshold: Any, itemsize: int) -> Rule:
+    threshold = min(options.number("iou_threshold", iou_threshold, 0), 2.0)
+    if itemsize == 4:  # torchvision holds a float32 IoU to the float64 threshold: the same as rounding that down
+        nearest = np.float32(threshold)
+        threshold = float(np.nextafter(nearest, np.float32(0)) if float(nearest) > threshold else nearest)
+    return Rule(threshold)
+
+
+def batched_nms(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, iou_threshold: float) -> Any:
+    """`nms` within each category of `idxs` [N]. Categories never meet, whatever the coordinates."""
+    corners = inputs.box_list("boxes", boxes)
+    count = len(corners)
+    labels = inputs.NO_LABELS if idxs is None else inputs.label_list("idxs", idxs, count)
+    rule = _rule(iou_threshold, corners.itemsize)
+    rows = flat.suppress(corners, inputs.score_list("scores", scores, count), labels, -np.inf, True, rule, RAISE)
+    return returned_like(rows, boxes)
+
+
+def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: float) -> Any:
+    """The int64 rows of xyxy `boxes` [N, 4] that stay, best first."""
+    return batched_nms(boxes, scores, None, iou_threshold)
