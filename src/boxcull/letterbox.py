@@ -1,0 +1,128 @@
+"""How a photo was fitted into a network's input, and the way back."""
+
+import dataclasses
+import math
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from boxcull import formats, inputs, options
+from boxcull.arrays import ArrayLike, as_array, returned_like
+from boxcull.detections import Detections
+from boxcull.errors import InputError
+
+_ROUNDINGS: dict[str, Callable[[float], int]] = {
+    "nearest": round,
+    "down": lambda side: math.floor(side + 1e-9),
+}  # 416 / 333 * 333 is under 416
+
+
+@dataclasses.dataclass(frozen=True)
+class Letterbox:
+    """The resize and padding that were applied to a photo. Sizes are (height, width).
+
+    Make one with `fit` or `stretch`, or give the fields to record what other code did.
+
+    Attributes:
+        image_size: of the photo.
+        input_size: of the network's input.
+        resized_size: of the photo after resizing, in whole pixels.
+        gain: (y, x) input pixels per photo pixel.
+        pad: (top, left) whole pixels before the resized photo.
+    """
+
+    image_size: tuple[int, int]
+    input_size: tuple[int, int]
+    resized_size: tuple[int, int]
+    gain: tuple[float, float]
+    pad: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        for name in ("image_size", "input_size", "resized_size"):
+            object.__setattr__(self, name, options.image_size(name, getattr(self, name)))
+        object.__setattr__(self, "gain", options.sequence("gain", self.gain, options.positive, 2))
+        object.__setattr__(self, "pad", options.sequence("pad", self.pad, options.whole, 2))
+        if any(pad + side > room for pad, side, room in zip(self.pad, self.resized_size, self.input_size, strict=True)):
+            raise InputError(
+                f"resized_size {self.resized_size} after pad {self.pad} must fit in input_size, got {self.input_size}"
+            )
+
+    @classmethod
+    def fit(
+        cls,
+        image_size: tuple[int, int],
+        input_size: tuple[int, int] | int,
+        *,
+        centered: bool = True,
+        rounding: str = "nearest",
+        scale_up: bool = True,
+    ) -> Self:
+        """Resize with one gain and pad the rest. The defaults are YOLOv5's and v8's.
+
+        YOLOX has `centered=False` (top left) and `rounding="down"`. Without `scale_up`, a small photo keeps its size.
+        """
+        (height, width), (rows, columns) = (
+            options.image_size("image_size", image_size),
+            options.image_size("input_size", input_size),
+        )
+        gain = min(rows / height, columns / width, math.inf if options.flag("scale_up", scale_up) else 1)
+        rounded = options.choice("rounding", rounding, _ROUNDINGS)
+        resized = max(rounded(height * gain), 1), max(rounded(width * gain), 1)
+        pad = ((rows - resized[0]) // 2, (columns - resized[1]) // 2) if options.flag("centered", centered) else (0, 0)
+        return cls((height, width), (rows, columns), resized, (gain, gain), pad)
+
+    @classmethod
+    def stretch(cls, image_size: tuple[int, int], input_size: tuple[int, int] | int) -> Self:
+        """Resize to the whole input, with no padding, as SSD and PicoDet do."""
+        image, network = (
+            options.image_size("image_size", image_size),
+            options.image_size("input_size", input_size),
+        )
+        return cls(image, network, network, (network[0] / image[0], network[1] / image[1]), (0, 0))
+
+    def to_image(self, found: Detections, *, clip: bool = False) -> Detections:
+        """Detections in input pixels as detections in photo pixels: boxes, keypoints and masks.
+
+        `clip` cuts the boxes to the photo.
+        """
+        if not isinstance(found, Detections):
+            raise InputError(f"found must be the Detections of one image, got {type(found).__name__}")
+        boxes = self.boxes_to_image(formats.convert(found.boxes, found.box_format, "xyxy"))
+        if options.flag("clip", clip):
+            boxes = boxes.clip(0, np.array(self.image_size[::-1] * 2, boxes.dtype))
+        return found.replace(
+            boxes=formats.convert(boxes, "xyxy", found.box_format),
+            keypoints=None if found.keypoints is None else self.points_to_image(found.keypoints),
+            masks=None if found.masks is None else self.masks_to_image(found.masks),
+        )
+
+    def boxes_to_image(self, boxes: ArrayLike) -> Any:
+        """xyxy `boxes` [..., 4] from input pixels to photo pixels."""
+        given = inputs.box_array("boxes", boxes)
+        return returned_like(((given - self.pad[::-1] * 2) / (self.gain[::-1] * 2)).astype(given.dtype), boxes)
+
+    def boxes_to_input(self, boxes: ArrayLike) -> Any:
+        """xyxy `boxes` [..., 4] from photo pixels to input pixels."""
+        given = inputs.box_array("boxes", boxes)
+        return returned_like((given * (self.gain[::-1] * 2) + self.pad[::-1] * 2).astype(given.dtype), boxes)
+
+    def points_to_image(self, points: ArrayLike) -> Any:
+        """`points` [..., 2 or 3] from input pixels to photo pixels. A third column stays as it is."""
+        moved = inputs.real_array("points", points).copy()
+        if moved.shape[-1:] not in ((2,), (3,)):
+            raise inputs.wrong_shape("points", "[..., 2 or 3]", moved.shape)
+        moved[..., :2] = (moved[..., :2] - self.pad[::-1]) / self.gain[::-1]
+        return returned_like(moved, points)
+
+    def masks_to_image(self, masks: ArrayLike) -> Any:
+        """`masks` [N, input height, input width] at the photo's size: each pixel takes the value under its centre."""
+        given = as_array("masks", masks, "biuf")
+        if given.shape[1:] != self.input_size:
+            raise inputs.wrong_shape("masks", f"[N, {self.input_size[0]}, {self.input_size[1]}]", given.shape)
+        inputs.check_size("the masks in photo pixels", len(given) * math.prod(self.image_size), 4 * inputs.MAX_VALUES)
+        rows, columns = (
+            pad + np.minimum(((np.arange(side) + 0.5) * gain).astype(np.intp), resized - 1)
+            for side, gain, pad, resized in zip(self.image_size, self.gain, self.pad, self.resized_size, strict=True)
+        )
+        return returned_like(given.take(columns, axis=2).take(rows, axis=1), masks)
