@@ -1,0 +1,1 @@
+"""`python -m benchmarks`: boxcull beside its peers, in one run, with equal results."""

@@ -1,0 +1,107 @@
+"""How a case is described, checked and timed."""
+
+import dataclasses
+import gc
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+_BURST_SECONDS = 1e-3
+_CASE_SECONDS = 0.6
+_LEAST_ROUNDS = 3
+
+
+class Contender(NamedTuple):
+    prepare: Callable[[Any], Callable[[], Any]]  # from an input to the call that is timed
+    read: Callable[[Any], Any] = lambda result: result  # from the call's result to a form that all contenders share
+
+
+def equal(ours, theirs):
+    """Whether two results, arrays or tuples of them, have the same rows, up to the rounding of decoded values."""
+    if isinstance(ours, tuple):
+        return all(equal(*pair) for pair in zip(ours, theirs, strict=True))
+    ours, theirs = np.asarray(ours), np.asarray(theirs)
+    if ours.shape != theirs.shape:
+        return ours.size == theirs.size == 0
+    return np.allclose(ours, theirs, rtol=1e-4, atol=1e-4) if ours.dtype.kind == "f" else np.array_equal(ours, theirs)
+
+
+@dataclasses.dataclass
+class Case:
+    name: str
+    inputs: Callable[[], Sequence[Any]]
+    ours: Contender
+    peers: dict[str, Contender] = dataclasses.field(default_factory=dict)
+    target: float | None = None  # the fastest peer's time over ours
+    floor: Callable[[Any], Callable[[], Any]] | None = None  # one read of the input
+    budget: Callable[[float], float] | None = None  # seconds allowed, from the floor's or the fastest peer's
+    excused_below: float = 0.0  # seconds under which the target does not apply
+    same: Callable[[Any, Any], bool] = equal
+
+
+@dataclasses.dataclass
+class Result:
+    name: str
+    ours: float  # seconds per call
+    peers: dict[str, float]  # those with equal results
+    left_out: dict[str, str]  # the others, with the reason
+    floor: float | None
+    target: float | None
+    budget: float | None
+    met: bool | None
+
+
+def _burst(calls, repeats, fresh):
+    """Seconds per call. With `fresh`, no call sees the input of the one before it."""
+    order = calls * repeats if fresh else [call for call in calls for _ in range(repeats)]
+    start = time.perf_counter()
+    for call in order:
+        call()
+    return (time.perf_counter() - start) / len(order)
+
+
+def _timed(contenders, fresh):
+    """Median seconds per call, from bursts that take turns."""
+    first = {name: _burst(calls, 1, fresh) for name, calls in contenders.items()}
+    best_peer = min((seconds for name, seconds in first.items() if name not in ("ours", "floor")), default=np.inf)
+    hopeless = {name for name, seconds in first.items() if seconds > max(0.05, 3 * best_peer) and name != "ours"}
+    samples = {name: [first[name]] * (name in hopeless) for name in contenders}
+    end = time.perf_counter() + _CASE_SECONDS
+    gc.disable()
+    while len(samples["ours"]) < _LEAST_ROUNDS or time.perf_counter() < end:
+        for name, calls in contenders.items():
+            if name not in hopeless:
+                samples[name].append(_burst(calls, int(_BURST_SECONDS / first[name]) + 1, fresh))
+    gc.enable()
+    return {name: statistics.median(seconds) for name, seconds in samples.items()}
+
+
+def run(case, fresh=False):
+    inputs = case.inputs()
+    contenders = {"ours": [case.ours.prepare(given) for given in inputs]}
+    answers = [case.ours.read(call()) for call in contenders["ours"]]
+    left_out = {}
+    for name, peer in case.peers.items():
+        try:
+            calls = [peer.prepare(given) for given in inputs]
+        except ImportError:
+            left_out[name] = "not installed"
+            continue
+        if all(case.same(answer, peer.read(call())) for answer, call in zip(answers, calls, strict=True)):
+            contenders[name] = calls
+        else:
+            left_out[name] = "different results"
+    if case.floor:
+        contenders["floor"] = [case.floor(given) for given in inputs]
+
+    peers = _timed(contenders, fresh)
+    ours, floor = peers.pop("ours"), peers.pop("floor", None)
+    fastest = min(peers.values(), default=None)
+    budget = case.budget(floor or fastest) if case.budget and (floor or fastest) else None
+    verdicts = [ours <= budget] if budget else []
+    if case.target and fastest:
+        verdicts.append(fastest / ours >= case.target or ours < case.excused_below)
+    return Result(case.name, ours, peers, left_out, floor, case.target, budget, all(verdicts) if verdicts else None)

@@ -1,0 +1,3 @@
+from boxcull.cli import main
+
+main()

@@ -1,0 +1,61 @@
+"""The command line: each command parses, calls the public interface, and prints.
+
+Commands import the library inside their functions, so that `--help` stays quick.
+"""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import boxcull
+from boxcull.cli import demo, output
+from boxcull.errors import InputError, MissingExtraError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+app.command()(demo.demo)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"boxcull {boxcull.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    """Exact, fast post-processing for object detectors."""
+
+
+class _CompileNotice(logging.Handler):
+    """Explains the wait, once, when the first kernel starts to compile."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        output.note(
+            "Compiling kernels for this processor. That takes some seconds, once; later runs load them from a cache."
+        )
+        self.setLevel(logging.CRITICAL)
+
+
+def main() -> None:
+    log = logging.getLogger("boxcull.compile")
+    log.setLevel(logging.INFO)
+    log.addHandler(_CompileNotice())
+    try:
+        app(prog_name="boxcull")
+    except (InputError, MissingExtraError) as error:
+        output.error(str(error))
+    except OSError as error:
+        output.error(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except MemoryError:
+        output.error("out of memory")
+    except Exception as error:
+        if output.wants_traceback():
+            raise
+        output.error(f"unexpected {type(error).__name__}: {error} (BOXCULL_TRACEBACK=1 shows where)")
+    sys.exit(1)

@@ -1,0 +1,82 @@
+"""Pictures of detections."""
+
+import colorsys
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from boxcull.detections import Detections
+from boxcull.errors import InputError
+from boxcull.saving import whole_file
+
+__all__ = ["class_name", "color", "detections", "picture_format", "save", "side_by_side"]
+
+_GOLDEN_RATIO = 0.618034  # steps of it around the colour wheel keep neighbouring labels far apart
+
+
+def color(label: int) -> tuple[int, int, int]:
+    """The RGB colour of a class."""
+    red, green, blue = colorsys.hsv_to_rgb(label * _GOLDEN_RATIO % 1, 0.7, 1)
+    return round(255 * red), round(255 * green), round(255 * blue)
+
+
+def class_name(label: int, class_names: Sequence[str] | None) -> str:
+    """The label's name, or its number where it has none."""
+    return class_names[label] if class_names and 0 <= label < len(class_names) else str(label)
+
+
+def detections(
+    image: Image.Image | np.ndarray,
+    found: Detections,
+    class_names: Sequence[str] | None = None,
+    *,
+    captions: bool = True,
+) -> Image.Image:
+    """An RGB copy of `image` with `found`, in its pixels, drawn on it: boxes, and masks and keypoints if any."""
+    picture = (Image.fromarray(image) if isinstance(image, np.ndarray) else image).convert("RGB")
+    unit = max(1, round(max(picture.size) / 500))
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(12 * unit)
+    reach = 2 * max(picture.size)  # Pillow walks every pixel of a line, also outside the picture
+    corners = np.nan_to_num(found.convert("xyxy").boxes).clip(-reach, reach).tolist()
+    for i in reversed(range(len(found))):  # the best end up on top
+        label, (x1, y1, x2, y2) = int(found.labels[i]), corners[i]
+        paint = color(label)
+        if found.masks is not None and found.masks.shape[1:] == picture.size[::-1]:
+            picture.paste(paint, mask=Image.fromarray(found.masks[i] * np.uint8(110)))
+        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=paint, width=unit * (1 + captions))
+        for x, y, *confidence in [] if found.keypoints is None else found.keypoints[i].tolist():
+            if min(confidence, default=1) > 0.5 and abs(x) + abs(y) < reach:
+                pen.ellipse((x - 2 * unit, y - 2 * unit, x + 2 * unit, y + 2 * unit), paint)
+        if captions:
+            text = f"{class_name(label, class_names)} {found.scores[i]:.2f}"
+            width, height = font.getlength(text) + 4 * unit, 15 * unit
+            x, y = max(0, min(x1, picture.width - width)), max(0, y1 - height)
+            pen.rectangle((x, y, x + width, y + height), paint)
+            pen.text((x + 2 * unit, y), text, "black", font)
+    return picture
+
+
+def side_by_side(left: Image.Image, right: Image.Image) -> Image.Image:
+    gap = 8
+    both = Image.new("RGB", (left.width + gap + right.width, max(left.height, right.height)), "white")
+    both.paste(left)
+    both.paste(right, (left.width + gap, 0))
+    return both
+
+
+def picture_format(path: str | os.PathLike[str]) -> str:
+    """Pillow's name for the format that a file's ending asks for."""
+    name = Image.registered_extensions().get(Path(path).suffix.lower())
+    if name not in Image.SAVE:
+        raise InputError(f"{path} must end in the name of a picture format, such as .png or .jpg")
+    return name
+
+
+def save(picture: Image.Image, path: str | os.PathLike[str]) -> None:
+    """Write a picture whole or not at all."""
+    name = picture_format(path)
+    with whole_file(path) as draft:
+        picture.save(draft, name)

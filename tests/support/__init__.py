@@ -1,0 +1,1 @@
+"""Inputs and peer runtimes, for the tests and the benchmark."""
