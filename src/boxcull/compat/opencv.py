@@ -88,6 +88,7 @@ def _side_by_side(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
 
     Unlike OpenCV's, the step spans negative coordinates too.
     """
-    step = 2 * np.abs(boxes).sum(axis=1).max() + 1
+    step = 2 * np.abs(boxes).sum(axis=1).max() + 2
+    boxes[boxes[:, 2] * boxes[:, 3] == 0] = 0, step, 1, 1  # wherever they lie, boxes of no area coincide
     boxes[:, 0] += np.unique(labels, return_inverse=True)[1] * step
     return boxes

@@ -1,0 +1,45 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import boxcull as bc
+from boxcull.compat.opencv import NMSBoxes, NMSBoxesBatched
+from tests.support import scenes
+from tests.support import strategies as some
+
+scene = st.builds(scenes.scene, some.kinds, st.integers(1, 70) | st.just(900), some.seeds, some.reals, st.just(6))
+options = st.tuples(
+    st.sampled_from([0, 0.5, 1]), some.thresholds, st.sampled_from([1, 0.99, 0.8]), st.sampled_from([0, 9])
+)
+
+
+@given(scene, options)
+def test_live_opencv(scene, options):
+    cv2 = pytest.importorskip("cv2")
+    boxes, scores = bc.boxes.convert(scene[0], "xyxy", "xywh"), scene[1]
+    ours, theirs = NMSBoxes(boxes, scores, *options), cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), *options)
+    assert type(ours) is type(theirs)
+    np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+@given(scene, options)
+def test_live_opencv_with_classes(scene, options):
+    cv2 = pytest.importorskip("cv2")
+    boxes = bc.boxes.convert(scene[0], "xyxy", "xywh").round()
+    boxes[:, :2] -= boxes[:, :2].min()  # OpenCV's classes meet at negative coordinates, and in boxes of no area
+    boxes[:, 2:] += 1
+    arguments = boxes.tolist(), scene[1].tolist(), [row % 3 for row in range(len(boxes))], *options
+    np.testing.assert_array_equal(NMSBoxesBatched(*arguments), cv2.dnn.NMSBoxesBatched(*arguments))
+
+
+@pytest.mark.parametrize("eta", [1, 0.9])
+@pytest.mark.parametrize("boxes", [[[0, 0, 10, 10], [-11, -11, 10, 10]], [[5, 5, 0, 0], [7, 7, 0, 0]]])
+def test_classes_never_meet(eta, boxes):
+    assert NMSBoxesBatched(boxes, [0.9, 0.8], [0, 1], 0, 0.6, eta).tolist() == [0, 1]
+
+
+def test_the_threshold_rounds_as_in_opencv():
+    assert NMSBoxes([[0, 0, 10, 10], [0, 0, 10, 1]], [0.9, 0.8], 0, 0.1).tolist() == [0]
+    assert NMSBoxes([[0, 0, 10, 10], [0, 0, 10, 3]], [0.9, 0.8], 0, 0.3).tolist() == [0, 1]
+    assert NMSBoxes([], [], 0, 0.5) == ()

@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from boxcull.compat.torchvision import batched_nms, nms
+from tests.support import scenes
+from tests.support import strategies as some
+
+
+@pytest.mark.parametrize(
+    ("height", "threshold", "kept"), [(1, 0.1, [0]), (3, 0.3, [0]), (5, 0.5, [0, 1]), (7, 0.7, [0, 1])]
+)
+def test_a_float32_overlap_meets_a_float64_threshold(height, threshold, kept):
+    assert nms(np.float32([[0, 0, 10, 10], [0, 0, 10, height]]), np.float32([0.9, 0.8]), threshold).tolist() == kept
+
+
+def test_classes_never_meet():
+    assert batched_nms(
+        np.float32([[0, 0, 10, 10], [-11, -11, -1, -1]]), np.float32([0.9, 0.8]), [0, 1], 0.3
+    ).tolist() == [0, 1]
+
+
+@given(st.builds(scenes.scene, some.kinds, some.sizes, some.seeds, some.reals, some.score_levels), some.thresholds)
+def test_live_torchvision(scene, threshold):
+    torch, ops = pytest.importorskip("torch"), pytest.importorskip("torchvision.ops")
+    boxes, scores = map(torch.from_numpy, scene)
+    boxes[::9] = boxes[::9, [2, 1, 0, 3]]
+    assert torch.equal(nms(boxes, scores, threshold), ops.nms(boxes, scores, threshold))
+
+
+def test_live_torchvision_with_classes():
+    torch, ops = pytest.importorskip("torch"), pytest.importorskip("torchvision.ops")
+    boxes, scores = map(torch.from_numpy, scenes.scene("clustered", 1500))
+    labels = torch.arange(1500) % 4
+    assert torch.equal(batched_nms(boxes, scores, labels, 0.4), ops.batched_nms(boxes, scores, labels, 0.4))

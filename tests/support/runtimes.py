@@ -1,0 +1,57 @@
+"""Other runtimes' operators, each built ahead so that a call runs the operator alone."""
+
+import numpy as np
+
+
+def paddle_multiclass_nms(
+    boxes,
+    scores,
+    *,
+    score_threshold,
+    nms_top_k,
+    keep_top_k,
+    nms_threshold=0.3,
+    normalized=True,
+    nms_eta=1.0,
+    background_label=0,
+):
+    import paddle
+
+    arguments = paddle.to_tensor(boxes), paddle.to_tensor(scores), None, score_threshold, nms_top_k, keep_top_k
+    return lambda: paddle._C_ops.multiclass_nms3(*arguments, nms_threshold, normalized, nms_eta, background_label)
+
+
+def paddle_box_coder(prior_box, prior_box_var, target_box, *options):
+    import paddle
+
+    variances = paddle.to_tensor(prior_box_var) if np.ndim(prior_box_var) == 2 else prior_box_var
+    priors, targets = paddle.to_tensor(prior_box), paddle.to_tensor(target_box)
+    if variances is None:  # the operator takes none, though its Python wrapper does not
+        return lambda: paddle._C_ops.box_coder(priors, None, targets, *options, [])
+    return lambda: paddle.vision.ops.box_coder(priors, variances, targets, *options)
+
+
+def onnxruntime_nms(boxes, scores, most, iou_threshold, score_threshold=None, center_point_box=0):
+    import onnxruntime
+    from onnx import TensorProto, helper, numpy_helper
+
+    constants = {"most": np.int64([most]), "iou": np.float32([iou_threshold])}
+    if score_threshold is not None:
+        constants["score"] = np.float32([score_threshold])
+    graph = helper.make_graph(
+        [
+            helper.make_node(
+                "NonMaxSuppression", ["boxes", "scores", *constants], ["kept"], center_point_box=center_point_box
+            )
+        ],
+        "nms",
+        [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in ("boxes", "scores")],
+        [helper.make_tensor_value_info("kept", TensorProto.INT64, None)],
+        [numpy_helper.from_array(value, name) for name, value in constants.items()],
+    )
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=7)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads, options.log_severity_level = 1, 3
+    session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    feeds = {"boxes": boxes, "scores": scores}
+    return lambda: session.run(None, feeds)[0]
