@@ -29,7 +29,9 @@ def real_inputs(count):
     for output in data.recording("agpl/yolov8n_int8")["output"]:
         ranks = output[4:].max(axis=0).argsort().argsort()
         rows = np.flatnonzero(ranks >= len(ranks) - count)
-        inputs.append((bc.boxes.convert(output[:4, rows].T, "cxcywh", "xyxy"), np.float32(ranks[rows] + 1) / 8401, 0.45))
+        inputs.append(
+            (bc.boxes.convert(output[:4, rows].T, "cxcywh", "xyxy"), np.float32(ranks[rows] + 1) / 8401, 0.45)
+        )
     return inputs
 
 
@@ -38,7 +40,9 @@ def hard(name, count, inputs, ours=OURS):
 
 
 def changed(count, change):
-    return lambda: [(*change(boxes, scores), threshold) for boxes, scores, threshold in scene_inputs("clustered", count)]
+    return lambda: [
+        (*change(boxes, scores), threshold) for boxes, scores, threshold in scene_inputs("clustered", count)
+    ]
 
 
 def given_as(change):
@@ -50,7 +54,9 @@ def cases():
         inputs = functools.partial(scene_inputs, "clustered", count)
         yield Case(f"nms, {count:,} clustered boxes", inputs, OURS, peers.for_nms(count), target)
     for count in (100, 1_000, 8_400):
-        yield Case(f"nms, {count:,} real YOLOv8 boxes", functools.partial(real_inputs, count), OURS, peers.NMS, TARGETS[count])
+        yield Case(
+            f"nms, {count:,} real YOLOv8 boxes", functools.partial(real_inputs, count), OURS, peers.NMS, TARGETS[count]
+        )
 
     for count in (1_000, 20_000):
         for threshold in (0, 0.1, 0.3, 0.7, 0.95):

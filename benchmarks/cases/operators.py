@@ -15,7 +15,10 @@ PICODET = {"nms_top_k": 1000, "keep_top_k": 100, "nms_threshold": 0.6, "backgrou
 def ssd_inputs(quantized):
     arrays = data.recording("ssd_mobilenet_v1_coco_quant")
     images = [
-        [*(data.quantized(arrays, key, np.s_[i : i + 1]) for key in ("box_encodings", "class_scores")), data.quantized(arrays, "anchors")]
+        [
+            *(data.quantized(arrays, key, np.s_[i : i + 1]) for key in ("box_encodings", "class_scores")),
+            data.quantized(arrays, "anchors"),
+        ]
         for i in range(len(arrays["images"]))
     ]
     return images if quantized else [[tensor.dequantize() for tensor in tensors] for tensors in images]
@@ -41,14 +44,19 @@ def ssd_case(name, mode, quantized, target):
 
 def picodet_inputs():
     arrays = data.recording("picodet_xs_320")
-    return [(boxes[None].copy(), scores[None].copy()) for boxes, scores in zip(arrays["boxes"], arrays["scores"], strict=True)]
+    return [
+        (boxes[None].copy(), scores[None].copy())
+        for boxes, scores in zip(arrays["boxes"], arrays["scores"], strict=True)
+    ]
 
 
 def many_class_inputs(images, classes):
     rng = np.random.default_rng(0)
     boxes = np.float32([scenes.clustered(2000, rng) for _ in range(images)])
     scores = scenes.scores((images, classes, 2000), rng) * np.float32(0.02)
-    scores[np.arange(images)[:, None], rng.integers(0, classes, (images, 2000)), range(2000)] = rng.random((images, 2000)) ** 4
+    scores[np.arange(images)[:, None], rng.integers(0, classes, (images, 2000)), range(2000)] = (
+        rng.random((images, 2000)) ** 4
+    )
     return [(boxes, scores)]
 
 
@@ -69,14 +77,22 @@ def multiclass_cases(name, inputs, threshold, target):
         return functools.partial(bc.multiclass_nms, boxes, scores, 0.6, score_threshold=threshold, max_detections=100)
 
     def as_rows(batch):
-        return in_one_order(np.concatenate([np.column_stack([found.labels, found.scores, found.boxes]) for found in batch]))
+        return in_one_order(
+            np.concatenate([np.column_stack([found.labels, found.scores, found.boxes]) for found in batch])
+        )
 
     options = PICODET | {"score_threshold": threshold}
     rivals = {
-        "Paddle": Contender(lambda given: runtimes.paddle_multiclass_nms(*given, **options), lambda outputs: in_one_order(outputs[0].numpy())),
+        "Paddle": Contender(
+            lambda given: runtimes.paddle_multiclass_nms(*given, **options),
+            lambda outputs: in_one_order(outputs[0].numpy()),
+        ),
         "OpenVINO": Contender(in_openvino, in_one_order),
     }
-    compat = Contender(lambda given: functools.partial(bc.compat.paddle.multiclass_nms, *given, **options), lambda outputs: in_one_order(outputs[0]))
+    compat = Contender(
+        lambda given: functools.partial(bc.compat.paddle.multiclass_nms, *given, **options),
+        lambda outputs: in_one_order(outputs[0]),
+    )
     for interface, ours in (("multiclass_nms", Contender(native, as_rows)), ("compat.paddle.multiclass_nms", compat)):
         yield Case(f"{interface}, {name}, score {threshold}", inputs, ours, rivals, target, lambda given: given[1].max)
 

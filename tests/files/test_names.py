@@ -29,7 +29,7 @@ def test_class_names(tmp_path, name, text, names):
     [
         ("a.txt", b"cat\n\ndog\n", "line 2: an empty line"),
         ("a.txt", b"\n", "got none"),
-        ("a.txt", b"cat\ncaf\xe9\n", "line 2: the file must be UTF-8"),
+        ("a.txt", b"cat\ncaf\xe9\n", "must be UTF-8 text, got .*caf"),
         ("a.txt", b"0 cat\n999999999 dog\n", "labels below 1,000,000"),
         ("a.yaml", b"names: [cat]\n", "got .yaml"),
         ("a.json", b"[1]", "a list of names"),

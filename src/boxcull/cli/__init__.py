@@ -10,11 +10,12 @@ from typing import Annotated
 import typer
 
 import boxcull
-from boxcull.cli import demo, output
+from boxcull.cli import demo, nms, output
 from boxcull.errors import InputError, MissingExtraError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
+app.command()(nms.nms)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,7 +2,24 @@
 
 from boxcull.files.annotations import Annotations, Image, read_annotations
 from boxcull.files.class_names import read_class_names
+from boxcull.files.destination import Destination
+from boxcull.files.fields import Hints
+from boxcull.files.operations import suppress_file
 from boxcull.files.paths import FORMATS, format_of
+from boxcull.files.predictions import Predictions, read
 from boxcull.files.writer import Writer
 
-__all__ = ["FORMATS", "Annotations", "Image", "Writer", "format_of", "read_annotations", "read_class_names"]
+__all__ = [
+    "FORMATS",
+    "Annotations",
+    "Destination",
+    "Hints",
+    "Image",
+    "Predictions",
+    "Writer",
+    "format_of",
+    "read",
+    "read_annotations",
+    "read_class_names",
+    "suppress_file",
+]

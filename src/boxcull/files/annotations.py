@@ -3,12 +3,13 @@
 import collections
 import dataclasses
 import functools
-from collections.abc import Iterator
+import re
+from collections.abc import Container, Iterator
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
 from boxcull.errors import InputError
-from boxcull.files.paths import PathLike, parse_json, read_text
+from boxcull.files.paths import PathLike, parse_json, read_text, without_ending
 
 
 class Image(NamedTuple):
@@ -56,6 +57,12 @@ class Annotations:
 
 def _as_path(name: PathLike) -> PurePosixPath:
     return PurePosixPath(str(name).replace("\\", "/"))
+
+
+def default_image_id(name: str, taken: Container[int | str]) -> int | str:
+    """Where no annotations give an id: the stem if it is a number, as in COCO itself, and else the name."""
+    stem = _as_path(without_ending(name)).name
+    return int(stem) if re.fullmatch("[0-9]{1,18}", stem) and int(stem) not in taken else name
 
 
 def _fit(wanted: PurePosixPath, listed: PurePosixPath) -> tuple[bool, int, bool]:

@@ -1,14 +1,16 @@
 """CSV cells that a spreadsheet shows as text, and that read back unchanged."""
 
+import csv
+import functools
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 # Text that a spreadsheet would run gets an apostrophe. So does text that looks as if it had been given one, which
 # makes the step reversible. A signed number is no formula.
-_NEEDS_GUARD = re.compile(r"(?![-+][0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?\Z)'*(?:[\t\r]|\s*[-+=@])")
-_NEEDS_QUOTES = re.compile(r'[",;\t\r\n|]')
+_NEEDS_GUARD = re.compile(r"(?![-+](?:[0-9]+(?:[.,][0-9]*)?|[.,][0-9]+)(?:[eE][-+]?[0-9]+)? *\Z)'*(?:[\t\r]|\s*[-+=@])")
+_NEEDS_QUOTES = re.compile(r'[",;\t\r\n|]|^ ')
 
 
 def cell(value: Any) -> str:
@@ -23,8 +25,17 @@ def cell(value: Any) -> str:
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
+def column(values: Sequence[Any]) -> Iterable[str]:
+    types = set(map(type, values))
+    return map(repr if types <= {float, int} else functools.cache(cell) if types == {str} else cell, values)
+
+
 def line(values: Iterable[Any], separator: str) -> str:
     return separator.join(map(cell, values))
+
+
+def reader(lines: Iterable[str], separator: str, strict: bool = True) -> Any:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
 
 
 def unguarded(text: str) -> str:

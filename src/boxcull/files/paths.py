@@ -1,9 +1,12 @@
 """Which format a path holds, and reading its text."""
 
+import contextlib
 import json
 import os
+import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, TextIO, TypeAlias
 
 from boxcull import options
 from boxcull.errors import InputError
@@ -39,19 +42,44 @@ def is_folder(path: PathLike) -> bool:
     return os.fspath(path).endswith(("/", os.sep)) or not Path(path).suffix
 
 
-def read_text(path: PathLike) -> str:
-    """The file's text, with its line ends as they are."""
+def require(path: PathLike) -> None:
+    if not os.path.exists(path):
+        raise InputError(f"{path} does not exist")
+
+
+@contextlib.contextmanager
+def _opened(path: PathLike) -> Iterator[TextIO]:
     try:
         if (size := os.path.getsize(path)) > MAX_BYTES:
             raise InputError(f"{path} must have at most {MAX_BYTES:,} bytes, got {size:,}")
         with open(path, encoding="utf-8-sig", newline="") as file:
-            text = file.read()
+            yield file
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}") from None
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: the file must be UTF-8 text; save it again as UTF-8") from None
-    return text
+        near = error.object[max(0, error.start - 20) : error.end + 20]
+        raise InputError(f"{path} must be UTF-8 text, got {near!r}. Save it again as UTF-8") from None
+
+
+def read_text(path: PathLike) -> str:
+    """The file's text, with its line ends as they are."""
+    with _opened(path) as file:
+        return file.read()
+
+
+def read_lines(path: PathLike) -> list[str]:
+    """The file's lines with their ends, which are LF, CRLF or CR."""
+    with _opened(path) as file:
+        return file.readlines()
+
+
+def without_ending(image: str) -> str:
+    """a/b.jpg as a/b. In frame.001 the number is no ending."""
+    return re.sub(r"(?<=[^/])\.[A-Za-z][A-Za-z0-9]{1,3}\Z", "", image)
+
+
+def separator_for(path: PathLike) -> str:
+    return "\t" if Path(path).suffix.lower() == ".tsv" else ","
 
 
 def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
@@ -60,6 +88,8 @@ def parse_json(text: str, path: PathLike, first_line: int = 1) -> Any:
         return json.loads(text)
     except json.JSONDecodeError as error:
         place = f"line {first_line + error.lineno - 1}, column {error.colno}"
-        raise InputError(f"{path}, {place}: not valid JSON ({error.msg})") from None
+        near = text[max(0, error.pos - 20) : error.pos + 20]
+        got = f"near {near!r}" if near else "the file is empty"
+        raise InputError(f"{path}, {place}: not valid JSON ({error.msg}; {got})") from None
     except (RecursionError, ValueError):
-        raise InputError(f"{path} holds JSON that is nested too deeply, or a number that is too long") from None
+        raise InputError(f"{path}, from line {first_line}: JSON is nested too deeply, or a number too long") from None

@@ -3,13 +3,13 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path, PureWindowsPath
 from typing import TypeAlias
 
 from boxcull import saving
 from boxcull.errors import InputError
-from boxcull.files.paths import PathLike
+from boxcull.files.paths import PathLike, without_ending
 
 #: Takes some rows, without line ends. An interrupt leaves all of them written or none.
 AddRows: TypeAlias = Callable[[Sequence[str]], None]
@@ -86,18 +86,21 @@ def _move_into(source: Path, target: Path) -> None:
         source.replace(target)
 
 
+def one_image_only(path: PathLike) -> InputError:
+    return InputError(f"{path} can hold YOLO text for one image, got several. Name a folder instead")
+
+
 class LabelNames:
     """Gives each image a .txt path of its own, which stays inside the folder whatever the image is called."""
 
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._taken = {name.casefold() for name in taken}
 
-    def claim(self, image: str, has_ending: bool = True) -> str:
+    def claim(self, image: str) -> str:
         """a/b.jpg gets a/b.txt; if that is taken, a/b.jpg.txt, then a/b.jpg.2.txt."""
         given = PureWindowsPath(image.replace("\0", "_"))  # which splits at both kinds of slash
-        parts = [part for part in given.parts[bool(given.anchor) :] if part != ".."]
-        path = PurePosixPath(*parts or ["image"])
-        name, attempt = f"{path.parent / path.stem if has_ending else path}.txt", 0
+        path = "/".join(part for part in given.parts[bool(given.anchor) :] if part != "..") or "image"
+        name, attempt = f"{without_ending(path)}.txt", 0
         while name.casefold() in self._taken:  # some file systems ignore case
             attempt += 1
             name = f"{path}.txt" if attempt == 1 else f"{path}.{attempt}.txt"

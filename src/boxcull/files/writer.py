@@ -3,9 +3,7 @@
 import contextlib
 import json
 import os
-import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +12,9 @@ from boxcull import formats, options
 from boxcull.detections import Detections
 from boxcull.errors import InputError
 from boxcull.files import cells, sinks
-from boxcull.files.paths import PathLike, format_of, is_folder
+from boxcull.files.annotations import default_image_id
+from boxcull.files.fields import LEAST_COLUMNS
+from boxcull.files.paths import PathLike, format_of, is_folder, separator_for
 
 
 class Writer:
@@ -66,6 +66,8 @@ class Writer:
         return self
 
     def __exit__(self, *error: Any) -> None:
+        if self.format == "csv" and not self._columns:
+            self._stack.callback(self._add_rows, [cells.line(LEAST_COLUMNS, separator_for(self.path))])
         self._stack.__exit__(*error)
 
     def write(
@@ -84,8 +86,7 @@ class Writer:
         name, size = os.fspath(name), options.image_size("size", size)
         image_id = options.scalar(image_id)
         if image_id is None and self.format == "coco":
-            number = whole_number(Path(name).stem)
-            image_id = name if number is None or number in self._ids else number
+            image_id = default_image_id(name, self._ids)
         if name in self._names or image_id in self._ids:
             repeated = "name" if name in self._names else f"id {image_id!r}"
             raise InputError(f"{name}: {self.path} already has an image with this {repeated}")
@@ -108,7 +109,7 @@ class Writer:
 
     def _check_room(self, images: int) -> None:
         if images > 1 and self.format == "yolo" and not self._is_folder:
-            raise one_image_only(self.path)
+            raise sinks.one_image_only(self.path)
 
     def _categories(self, found: Detections) -> list[int]:
         labels = found.labels.tolist()
@@ -158,18 +159,6 @@ class Writer:
         blank = [None] * len(columns["score"])
         rows = zip(*(columns.get(name, blank) for name in self._columns), strict=True)
         return [cells.line(row, separator) for row in rows]
-
-
-def separator_for(path: PathLike) -> str:
-    return "\t" if Path(path).suffix.lower() == ".tsv" else ","
-
-
-def whole_number(text: str) -> int | None:
-    return int(text) if re.fullmatch("[0-9]{1,18}", text) else None
-
-
-def one_image_only(path: PathLike) -> InputError:
-    return InputError(f"{path} can hold YOLO text for one image, got several. Name a folder instead")
 
 
 def _shortest(numbers: np.ndarray) -> list:

@@ -1,0 +1,44 @@
+"""`boxcull nms`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from boxcull.cli import file_options as shared
+from boxcull.cli import output
+
+
+def nms(
+    file: Annotated[Path, typer.Argument(help="COCO results, JSON Lines, CSV, or YOLO text or a folder of it.")],
+    out: shared.Output,
+    iou_threshold: shared.IouThreshold = 0.5,
+    score_threshold: shared.ScoreThreshold = None,
+    max_detections: shared.MaxDetections = None,
+    class_agnostic: shared.ClassAgnostic = False,
+    overlap: Annotated[str, typer.Option(help="iou, or ios for the intersection over the smaller box.")] = "iou",
+    input_format: shared.InputFormat = None,
+    field: shared.Field = None,
+    box_format: shared.BoxFormat = None,
+    keypoints: shared.Keypoints = None,
+    format: shared.Format = None,
+    annotations: shared.Annotations = None,
+    image_size: shared.ImageSize = None,
+    drop_other_fields: shared.DropOtherFields = False,
+) -> None:
+    """Remove the duplicates from saved predictions, for each image and class."""
+    from boxcull import files
+
+    counts = files.suppress_file(
+        file,
+        shared.destination(out, format, annotations, image_size, drop_other_fields),
+        iou_threshold,
+        score_threshold=score_threshold,
+        max_detections=max_detections,
+        class_agnostic=class_agnostic,
+        overlap=overlap,
+        format=input_format,
+        hints=shared.hints(field, box_format, keypoints),
+    )
+    found = f"{shared.counted(counts.read, 'detection')} in {shared.counted(counts.images, 'image')}"
+    output.note(f"Kept {counts.written:,} of {found}, and saved them in {out}")
