@@ -11,6 +11,7 @@ from boxcull.quantized import Quantized
 MAX_ROWS = 100_000_000  # boxes per call or image
 MAX_VALUES = 2**32  # numbers in one input or result
 
+_NDARRAY = np.ndarray  # looking it up in NumPy takes as long as the rest of a check
 NO_LABELS = np.empty(0, INT64)
 _UNSCALED = np.array([[1], [0]], FLOAT32)
 _FLOAT16, _HALF_BITS = np.dtype(np.float16), np.dtype(np.uint16)
@@ -35,7 +36,7 @@ def _widened(name: str, array: np.ndarray) -> np.ndarray:
 
 def real_array(name: str, value: ArrayLike) -> np.ndarray:
     """`value` in its working precision: float64 for float64 and wide integers, else float32."""
-    if type(value) is not np.ndarray:
+    if type(value) is not _NDARRAY:
         value = as_array(name, value)
     if value.dtype is FLOAT32 or value.dtype is FLOAT64:
         return value
@@ -54,6 +55,13 @@ def box_list(name: str, value: ArrayLike, width: int = 4) -> np.ndarray:
     return boxes
 
 
+def are_ready(boxes: ArrayLike, scores: ArrayLike) -> bool:
+    """Whether `box_list` and `score_list` would pass these as they are: they take longer than a small NMS."""
+    if type(boxes) is _NDARRAY is type(scores) and boxes.dtype is FLOAT32 is scores.dtype and scores.ndim == 1:
+        return boxes.shape == (count := len(scores), 4) and count <= MAX_ROWS
+    return False
+
+
 def box_array(name: str, value: ArrayLike, width: int = 4) -> np.ndarray:
     """Boxes [..., width] in their working precision."""
     boxes = real_array(name, value)
@@ -67,7 +75,7 @@ def box_array(name: str, value: ArrayLike, width: int = 4) -> np.ndarray:
 
 def score_list(name: str, value: ArrayLike, count: int) -> np.ndarray:
     """One score per box, as floats that keep the order of the given ones."""
-    if type(value) is not np.ndarray:
+    if type(value) is not _NDARRAY:
         value = as_array(name, value)
     if value.shape != (count,):
         raise wrong_shape(name, f"[{count}], one for each box", value.shape)
@@ -140,7 +148,7 @@ def raw_tensor(name: str, value: ArrayLike) -> np.ndarray | Quantized:
 
 def stored(name: str, given: np.ndarray | Quantized, column_axis: int = -1) -> Tensor:
     """`given` in a type that kernels read, with `column_axis`, which is 1 or -1, last. A view wherever that can be."""
-    if type(given) is np.ndarray:
+    if type(given) is _NDARRAY:
         values, affine = given, _UNSCALED
         if values.dtype is not FLOAT32:
             values = values.view(_HALF_BITS) if values.dtype == _FLOAT16 else exact_scores(name, values)

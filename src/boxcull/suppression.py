@@ -8,6 +8,8 @@ from boxcull.detections import Detections
 from boxcull.engine import dense, flat
 from boxcull.kernels.settings import RAISE, Scoring
 
+_LOWEST = float("-inf")
+
 
 def nms(
     boxes: ArrayLike,
@@ -40,12 +42,14 @@ def nms(
         The int64 rows that stay, best first; a torch tensor if `boxes` is one.
     """
     rule, invalid = rules.for_given_boxes(iou_threshold, max_detections, overlap, box_format, pixel_offset, on_invalid)
+    if labels is None is score_threshold and inputs.are_ready(boxes, scores):
+        return flat.suppress(boxes, scores, inputs.NO_LABELS, _LOWEST, True, rule, invalid)
     checked = inputs.box_list("boxes", boxes)
     count = len(checked)
     labels = inputs.NO_LABELS if labels is None else inputs.label_list("labels", labels, count)
     scores, threshold, inclusive = rules.ranked_scores(scores, count, labels, score_threshold)
     rows = flat.suppress(checked, scores, labels, threshold, inclusive, rule, invalid)
-    return rows if checked is boxes else returned_like(rows, boxes)
+    return returned_like(rows, boxes)
 
 
 def multiclass_nms(

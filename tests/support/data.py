@@ -50,6 +50,8 @@ class Vector:
         assert set(outputs) == set(self._case["expected"])
         for name, actual in outputs.items():
             expected = self.expected(name)
+            if "Only the first num_detections rows" in self._case.get("note", "") and actual.ndim > 1:
+                actual = actual[:, : expected.shape[1]]
             assert actual.shape == expected.shape, name
             tolerance = {"rtol": 0, **self._case["tolerance"].get(name, {})}
             np.testing.assert_allclose(actual, expected, **tolerance, err_msg=name)

@@ -5,7 +5,7 @@ are numbered through the levels. Boxes are asked for only once the candidates ar
 """
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -91,7 +91,7 @@ def large_enough(boxes: np.ndarray, min_size: float, pixel_offset: float) -> np.
 def detect(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, may_cut: bool = True) -> Kept:
     """Each image's detections. Without `may_cut`, every candidate's box is fetched and checked."""
     count = len(levels[0].values)
-    wanted = min(2 * plan.rule.limit + 64, NO_LIMIT) if may_cut else NO_LIMIT
+    wanted = min(3 * plan.rule.limit + 32, NO_LIMIT) if may_cut else NO_LIMIT
     if len(levels) > 1 and len({level.real_type for level in levels}) > 1:
         raise InputError("scores must be float64 on every level or on none")
     if not plan.scoring.classes:  # the kernels take a row's largest score, so it must have one
@@ -123,17 +123,20 @@ def _peaks(levels: Sequence[Tensor], scoring: Scoring, images: np.ndarray) -> np
     peaks = np.empty((len(images), rows + LANES), FLOAT64 if levels[0].values.itemsize == 8 else FLOAT32)
     first_row = 0
     for values, affine in levels:
-        as_integers = values.dtype.char in "bBh" and affine.shape[1] == 1 and _fills_vectors(values, scoring)
-        read = kernels.peaks.integer_peaks if as_integers else kernels.peaks.real_peaks
-        read[values.dtype](values, affine, scoring, images, first_row, peaks)
+        _peak_reader(values, affine, scoring)[values.dtype](values, affine, scoring, images, first_row, peaks)
         first_row += values.shape[1]
     return peaks
 
 
-def _fills_vectors(values: np.ndarray, scoring: Scoring) -> bool:
+def _peak_reader(values: np.ndarray, affine: np.ndarray, scoring: Scoring) -> Any:
     _, row_stride, column_stride = values.strides
-    along_classes = column_stride == values.itemsize and scoring.classes >= LANES
-    return along_classes or (row_stride == values.itemsize and values.shape[1] >= 64)
+    size = values.itemsize
+    if (column_stride == size and scoring.classes >= LANES) or (row_stride == size and values.shape[1] >= 64):
+        if size >= 4:
+            return kernels.peaks.float_peaks
+        if affine.size == 2 and values.dtype.char != "H":  # that is float16
+            return kernels.peaks.integer_peaks
+    return kernels.peaks.any_peaks
 
 
 def _detect_from_peaks(

@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from boxcull.kernels.jit import Array, inline, kernel, loop, packed, stage, strided
+from boxcull.kernels.jit import Array, inline, kernel, loop, packed, strided
+from boxcull.kernels.memory import empty
 from boxcull.kernels.overlap import AREA, FIELDS, OPENCV_NO_AREA, X1, X2, Y1, Y2, boxes_at
 from boxcull.kernels.settings import (
     CENTER_SIZE,
@@ -27,29 +28,19 @@ from boxcull.kernels.simd import (
     maximum,
     minimum,
     select,
+    splat,
     store,
 )
-
-_CACHE_LINE = 64
 
 # What `fill_columns` reports, as bits.
 INVALID = 1  # a box is not finite, or is flipped where the rule forbids it
 IRREGULAR = 2  # a box can suppress, or be suppressed by, one that it shares no area with
 
 
-@stage
-def aligned_empty(count: int, like: Array) -> Array:
-    """A flat array that starts on a cache line, so that no vector straddles two."""
-    padded = np.empty(count + _CACHE_LINE // like.itemsize, like.dtype)
-    skip = -np.int64(padded.ctypes.data) % _CACHE_LINE // like.itemsize
-    return padded[skip : skip + count]
-
-
-@stage
-def new_columns(count: int, like: Array) -> Array:
+@inline
+def padded_length(count: int) -> int:
     """Room for `count` boxes, and for a vector that starts at the last of them."""
-    padded = (count // LANES + 2) * LANES
-    return aligned_empty(FIELDS * padded, like).reshape(FIELDS, padded)
+    return (count // LANES + 2) * LANES
 
 
 @inline
@@ -66,8 +57,8 @@ def fill_columns(columns: Array, boxes: Array, rows: Array, rule: Rule) -> int:
     """Copy `boxes[rows]` into `columns` as corners with areas. Returns INVALID and IRREGULAR as they apply."""
     count = len(rows)
     for field in range(FIELDS):
-        for i in range(count, columns.shape[1]):
-            columns[field, np.uint32(i)] = 0 if field < X2 else 1  # a harmless box
+        for start in range(count & -LANES, padded_length(count), LANES):
+            store(columns, (field, start), splat(convert(field >= X2, columns)))  # a harmless box
     for i in range(count):
         row = np.uint32(rows[i])
         columns[X1, i], columns[Y1, i] = boxes[row, 0], boxes[row, 1]
@@ -98,7 +89,7 @@ def fill_columns(columns: Array, boxes: Array, rows: Array, rule: Rule) -> int:
 @kernel(lambda real: (strided(real, 2), packed(np.int32, 1), Rule))
 def as_columns(boxes: Array, rows: Array, rule: Rule) -> tuple[Array, bool]:
     """`boxes[rows]` as columns, and whether all are valid."""
-    columns = new_columns(len(rows), boxes)
+    columns = empty((FIELDS, padded_length(len(rows))), boxes)
     return columns, not fill_columns(columns, boxes, rows, rule) & INVALID
 
 

@@ -5,80 +5,132 @@ from typing import Any
 import numpy as np
 
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
+from boxcull.kernels.memory import empty, flat
 from boxcull.kernels.settings import CORNERS, LANES, LOG_SIZE, YOLOV5_SIZE, Coding
-from boxcull.kernels.simd import Lanes, convert, load, load_boxes, maximum, minimum, store_boxes
+from boxcull.kernels.simd import (
+    Lanes,
+    convert,
+    lane_numbers,
+    load,
+    load_boxes,
+    load_pairs,
+    load_repeated,
+    maximum,
+    minimum,
+    select,
+    splat,
+    store,
+    store_boxes,
+    store_pairs,
+    swap_pairs,
+)
 from boxcull.kernels.vmath import exp, log, sigmoid
 
-_TILE = 128  # boxes that are lined up at a time, so that the formulas see only whole vectors
+_TILE = 1024  # numbers that are lined up at a time, so that the formulas see only whole vectors
+_STEP = 2 * LANES  # numbers per step; x and y take turns along a vector, and go through the same formula
 
 
 @loop
 def _copy(source: Array, target: Array, count: int) -> None:
-    for i in range(count):
-        target[i] = source[i]
+    for at in range(0, count - LANES + 1, LANES):
+        store(target, at, load(source, at))
+    for at in range(count & -LANES, count):
+        target[np.uint32(at)] = source[np.uint32(at)]
 
 
 @loop
 def _line_up(table: Array, repeat: int, first: int, count: int, tile: Array) -> None:
-    """Fill `tile` with what boxes `first` onward take from a flat table: box i takes row i // repeat, in a cycle."""
-    rows = len(table) // 4
-    if rows == 1 and first:
+    """Fill `tile` with `count` numbers, from the `first`, of a cycle through the boxes of a flat table.
+
+    Each box stands `repeat` times in a row.
+    """
+    if len(table) == 4 and first:
         return  # still there from the first tile
-    row, used, filled = first // repeat % rows, first % repeat, 0
+    at, used, filled = first // (4 * repeat) * 4 % len(table), first % (4 * repeat), 0
     while filled < count:
-        source, target = table[4 * row :], tile[4 * filled :]
-        if repeat == 1 and rows > 1:
-            run = min(count - filled, rows - row)
-            _copy(source, target, 4 * run)
-            row += run
+        if repeat == 1 and len(table) > 4:
+            run = min(count - filled, len(table) - at)
+            _copy(table[at:], tile[filled:], run)
+            at += run
         else:
-            run = count if rows == 1 else min(count - filled, repeat - used)
-            a, b, c, d = source[0], source[1], source[2], source[3]
-            for i in range(run):
-                target[4 * i], target[4 * i + 1], target[4 * i + 2], target[4 * i + 3] = a, b, c, d
-            row += 1
-        row, used, filled = row if row < rows else 0, 0, filled + run
-    for i in range(4 * count, 4 * (count + -count % LANES)):
-        tile[i] = 1
+            run = count if len(table) == 4 else min(count - filled, 4 * repeat - used)
+            box = load_repeated(table, at)
+            for place in range(filled, filled + run, LANES):
+                store(tile, place, box)
+            at += 4
+        at, used, filled = at if at < len(table) else 0, 0, filled + run
+    for place in range(count, count + _STEP, LANES):
+        store(tile, place, splat(convert(1, tile)))
+
+
+@loop
+def _line_up_all(
+    source: Array,
+    source_repeat: int,
+    anchors: Array,
+    weights: Array,
+    anchor_repeat: int,
+    first: int,
+    count: int,
+    tiles: Array,
+) -> None:
+    _line_up(flat(source), source_repeat, first, count, tiles[0])
+    _line_up(flat(anchors), anchor_repeat, first, count, tiles[1])
+    _line_up(flat(weights), anchor_repeat, first, count, tiles[2])
 
 
 @inline
-def _center_size(anchors: Array, at: int, coding: Coding) -> Any:
-    a, b, c, d = load_boxes(anchors, at)
+def _center_size(anchors: Array, at: int, coding: Coding) -> tuple[Lanes, Lanes]:
+    first, last = load_pairs(anchors, at)
     if coding.anchor_format == CORNERS:
-        width, height = (c - a) + coding.pixel_offset, (d - b) + coding.pixel_offset
-        return a + width * 0.5, b + height * 0.5, width, height
-    return a, b, c, d
+        size = (last - first) + coding.pixel_offset
+        return first + size * 0.5, size
+    return first, last
 
 
-@inline
-def _decode_axis(
-    shift: Lanes,
-    growth: Lanes,
-    shift_weight: Lanes,
-    growth_weight: Lanes,
-    center: Lanes,
-    size: Lanes,
-    coding: Coding,
-    like: Array,
-) -> tuple[Lanes, Lanes]:
-    if coding.sigmoid:
-        shift, growth = sigmoid(shift), sigmoid(growth)
-    if coding.size_code == YOLOV5_SIZE:
-        shift, growth = shift * 2 - 0.5, (growth * 2) * (growth * 2)
-    if coding.divide:
-        shift, growth = shift / shift_weight, growth / growth_weight
-    else:
-        shift, growth = shift * shift_weight, growth * growth_weight
-    if coding.size_code == LOG_SIZE:
-        growth = exp(minimum(coding.max_log_size, growth))
-    middle, half = convert(shift * size + center, like), convert(growth * size * 0.5, like)
-    return middle - half, (middle + half) - coding.far_corner_offset
+@loop
+def _decode_tile(deltas: Array, anchors: Array, weights: Array, coding: Coding, count: int, out: Array) -> None:
+    most = select(lane_numbers() & 1 == 0, splat(convert(coding.max_x, out)), coding.max_y)
+    for at in range(0, count, _STEP):
+        shift, growth = load_pairs(deltas, at)
+        if coding.yx_deltas:
+            shift, growth = swap_pairs(shift), swap_pairs(growth)
+        if coding.sigmoid:
+            shift, growth = sigmoid(shift), sigmoid(growth)
+        if coding.size_code == YOLOV5_SIZE:
+            shift, growth = shift * 2 - 0.5, (growth * 2) * (growth * 2)
+        shift_weight, growth_weight = load_pairs(weights, at)
+        if coding.divide:
+            shift, growth = shift / shift_weight, growth / growth_weight
+        else:
+            shift, growth = shift * shift_weight, growth * growth_weight
+        if coding.size_code == LOG_SIZE:
+            growth = exp(minimum(coding.max_log_size, growth))
+        center, size = _center_size(anchors, at, coding)
+        middle, half = convert(shift * size + center, out), convert(growth * size * 0.5, out)
+        low, high = middle - half, (middle + half) - coding.far_corner_offset
+        if coding.clip:  # in this order a NaN stays
+            low, high = minimum(most, maximum(0, low)), minimum(most, maximum(0, high))
+        store_pairs(out, at, low, high)
 
 
-@inline
-def _clamp(value: Lanes, most: float) -> Lanes:
-    return minimum(most, maximum(0, value))  # in this order a NaN stays
+@loop
+def _encode_tile(boxes: Array, anchors: Array, weights: Array, coding: Coding, count: int, out: Array) -> None:
+    for at in range(0, count, _STEP):
+        low, high = load_pairs(boxes, at)
+        center, size = _center_size(anchors, at, coding)
+        shift = (((high + low) + (0 if coding.plain_centers else coding.far_corner_offset)) * 0.5 - center) / size
+        growth = ((high - low) + coding.far_corner_offset) / size
+        if coding.size_code == LOG_SIZE:
+            growth = log(maximum(growth, 0 - growth))
+        shift_weight, growth_weight = load_pairs(weights, at)
+        if coding.divide:
+            shift, growth = shift * shift_weight, growth * growth_weight
+        else:
+            shift, growth = shift / shift_weight, growth / growth_weight
+        if coding.yx_deltas:
+            shift, growth = swap_pairs(shift), swap_pairs(growth)
+        store_pairs(out, at, shift, growth)
 
 
 def _coder_signature(work: Any, real: Any) -> tuple[Any, ...]:
@@ -87,83 +139,32 @@ def _coder_signature(work: Any, real: Any) -> tuple[Any, ...]:
 
 @kernel(_coder_signature)
 def decode(
-    deltas: Array,
-    delta_repeat: int,
-    anchors: Array,
-    weights: Array,
-    anchor_repeat: int,
-    coding: Coding,
-    out: Array,
+    deltas: Array, delta_repeat: int, anchors: Array, weights: Array, anchor_repeat: int, coding: Coding, out: Array
 ) -> None:
     """Fill `out` with corners. Inputs are [rows, 4] and repeat as in `_line_up`; weights go with anchors.
 
     Centres and half sizes are worked in the inputs' type, and rounded to that of `out`.
     """
-    tiles, result = np.empty((3, 4 * _TILE), deltas.dtype), np.empty(4 * _TILE, out.dtype)
-    for first in range(0, len(out), _TILE):
-        count = min(_TILE, len(out) - first)
-        _line_up(deltas.reshape(deltas.size), delta_repeat, first, count, tiles[0])
-        _line_up(anchors.reshape(anchors.size), anchor_repeat, first, count, tiles[1])
-        _line_up(weights.reshape(weights.size), anchor_repeat, first, count, tiles[2])
-        for at in range(0, 4 * count, 4 * LANES):
-            dx, dy, dw, dh = load_boxes(tiles[0], at)
-            if coding.yx_deltas:
-                dx, dy, dw, dh = dy, dx, dh, dw
-            x, y, width, height = _center_size(tiles[1], at, coding)
-            wx, wy, ww, wh = load_boxes(tiles[2], at)
-            x1, x2 = _decode_axis(dx, dw, wx, ww, x, width, coding, result)
-            y1, y2 = _decode_axis(dy, dh, wy, wh, y, height, coding, result)
-            if coding.clip:
-                x1, x2 = _clamp(x1, coding.max_x), _clamp(x2, coding.max_x)
-                y1, y2 = _clamp(y1, coding.max_y), _clamp(y2, coding.max_y)
-            store_boxes(result, at, (x1, y1, x2, y2))
-        _copy(result, out.reshape(out.size)[4 * first :], 4 * count)
-
-
-@inline
-def _encode_axis(
-    low: Lanes,
-    high: Lanes,
-    shift_weight: Lanes,
-    growth_weight: Lanes,
-    center: Lanes,
-    size: Lanes,
-    coding: Coding,
-) -> tuple[Lanes, Lanes]:
-    shift = (((high + low) + (0 if coding.plain_centers else coding.far_corner_offset)) * 0.5 - center) / size
-    growth = ((high - low) + coding.far_corner_offset) / size
-    if coding.size_code == LOG_SIZE:
-        growth = log(maximum(growth, 0 - growth))
-    if coding.divide:
-        return shift * shift_weight, growth * growth_weight
-    return shift / shift_weight, growth / growth_weight
+    tiles, tail = empty((3, _TILE + _STEP), deltas), empty(_TILE, out)
+    for first in range(0, out.size, _TILE):
+        count, target = min(_TILE, out.size - first), flat(out)[first:]
+        _line_up_all(deltas, delta_repeat, anchors, weights, anchor_repeat, first, count, tiles)
+        _decode_tile(tiles[0], tiles[1], tiles[2], coding, count, tail if count % _STEP else target)
+        if count % _STEP:
+            _copy(tail, target, count)
 
 
 @kernel(_coder_signature)
 def encode(
-    boxes: Array,
-    box_repeat: int,
-    anchors: Array,
-    weights: Array,
-    anchor_repeat: int,
-    coding: Coding,
-    out: Array,
+    boxes: Array, box_repeat: int, anchors: Array, weights: Array, anchor_repeat: int, coding: Coding, out: Array
 ) -> None:
     """The reverse of `decode`, for LOG_SIZE and PLAIN_SIZE."""
-    tiles = np.empty((4, 4 * _TILE), boxes.dtype)
-    for first in range(0, len(out), _TILE):
-        count = min(_TILE, len(out) - first)
-        _line_up(boxes.reshape(boxes.size), box_repeat, first, count, tiles[0])
-        _line_up(anchors.reshape(anchors.size), anchor_repeat, first, count, tiles[1])
-        _line_up(weights.reshape(weights.size), anchor_repeat, first, count, tiles[2])
-        for at in range(0, 4 * count, 4 * LANES):
-            x1, y1, x2, y2 = load_boxes(tiles[0], at)
-            x, y, width, height = _center_size(tiles[1], at, coding)
-            wx, wy, ww, wh = load_boxes(tiles[2], at)
-            dx, dw = _encode_axis(x1, x2, wx, ww, x, width, coding)
-            dy, dh = _encode_axis(y1, y2, wy, wh, y, height, coding)
-            store_boxes(tiles[3], at, (dy, dx, dh, dw) if coding.yx_deltas else (dx, dy, dw, dh))
-        _copy(tiles[3], out.reshape(out.size)[4 * first :], 4 * count)
+    tiles = empty((4, _TILE + _STEP), boxes)
+    for first in range(0, out.size, _TILE):
+        count = min(_TILE, out.size - first)
+        _line_up_all(boxes, box_repeat, anchors, weights, anchor_repeat, first, count, tiles)
+        _encode_tile(tiles[0], tiles[1], tiles[2], coding, count, tiles[3])
+        _copy(tiles[3], flat(out)[first:], count)
 
 
 @loop
@@ -195,6 +196,6 @@ def decode_distances(logits: Array, bin_weights: Array, out: Array) -> None:
         else:
             left, top = load(logits, (0, start)), load(logits, (1, start))
             right, bottom = load(logits, (2, start)), load(logits, (3, start))
-        x, y, x_stride, y_stride = load_boxes(out.reshape(out.size), 4 * start)
+        x, y, x_stride, y_stride = load_boxes(flat(out), 4 * start)
         corners = x - left * x_stride, y - top * y_stride, x + right * x_stride, y + bottom * y_stride
-        store_boxes(out.reshape(out.size), 4 * start, corners)
+        store_boxes(flat(out), 4 * start, corners)

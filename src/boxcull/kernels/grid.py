@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxcull.kernels.columns import aligned_empty
 from boxcull.kernels.jit import Array, Integer, inline, loop, stage
+from boxcull.kernels.memory import empty
 from boxcull.kernels.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, boxes_at, put_box
 from boxcull.kernels.settings import LANES
 from boxcull.kernels.simd import Lanes, convert, is_double, maximum, minimum, select, splat, store
@@ -65,15 +65,15 @@ def _clear(block: Array) -> None:
 def new_grid(capacity: int, like: Array, x_scale: float, y_scale: float, threshold: float, offset: float) -> Grid:
     buckets = capacity // _BOXES_PER_BUCKET + 1
     block_count = buckets + capacity // LANES
-    blocks = aligned_empty(block_count * FIELDS * LANES, like).reshape(block_count, FIELDS, LANES)
-    counters = np.empty(block_count + buckets + 3, np.int32)
+    blocks = empty((block_count, FIELDS, LANES), like)
+    counters = empty(block_count + buckets + 3, np.int32)
     for i in range(len(counters)):
         counters[i] = 0
     links, sizes, tally = counters[:block_count], counters[block_count:-3], counters[-3:]
     tally[_BLOCKS_USED] = buckets
     for bucket in range(buckets):
         _clear(blocks[bucket])
-    levels = np.empty((_LEVELS * _LEVELS, 7), np.float64)
+    levels = empty((_LEVELS * _LEVELS, 7), np.float64)
     x_scale, y_scale = min(max(x_scale, 1e-25), 1e25), min(max(y_scale, 1e-25), 1e25)  # safe in float32
     threshold = min(max(threshold - _SLACK, 0.0), 1 - _SLACK)
     return Grid(blocks, links, sizes, levels, tally, x_scale, y_scale, threshold, offset)

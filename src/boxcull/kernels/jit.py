@@ -12,6 +12,7 @@ from numba import types
 from numba.core import event
 
 from boxcull.kernels import cache
+from boxcull.kernels.linking import LinkOnlyCompiler
 
 # Inside a kernel these stand for Numba's types, which mypy cannot follow.
 Array: TypeAlias = Any
@@ -23,7 +24,7 @@ if numba.config.DISABLE_JIT:
 
 # fastmath would hide NaN and move overlaps across the threshold; Python's error model keeps loops scalar.
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True}
+_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
 
 #: A small step that is merged into its caller. Counts no references, so it cannot allocate.
 inline: Callable[[Callable[..., Any]], Any] = numba.njit(**_INTERNAL, _nrt=False, forceinline=True)

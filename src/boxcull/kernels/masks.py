@@ -3,6 +3,7 @@
 import numpy as np
 
 from boxcull.kernels.jit import Array, Integer, Real, inline, kernel, loop, output, packed, strided
+from boxcull.kernels.memory import empty
 from boxcull.kernels.settings import LANES
 from boxcull.kernels.simd import convert, fetch, load, splat, store, total
 from boxcull.kernels.stored import column_affine, fetch_real, real_type, real_values
@@ -54,12 +55,12 @@ def assemble(prototypes: Array, affine: Array, coefficients: Array, boxes: Array
     """Set the pixels of `masks` [N, H, W], which start as False, from one image's prototypes [h, w, M]."""
     _, height, width = masks.shape
     map_height, map_width, count = prototypes.shape
-    weights, logits = np.empty(count + 1, coefficients.dtype), np.empty(map_width + LANES, coefficients.dtype)
-    widened = np.empty((map_height, width), coefficients.dtype)  # rows of logits, enlarged along x
+    weights, logits = empty(count + 1, coefficients), empty(map_width + LANES, coefficients)
+    widened = empty((map_height, width), coefficients)  # rows of logits, enlarged along x
     lefts, rights, shares = (
-        np.empty(width, np.uint32),
-        np.empty(width, np.uint32),
-        np.empty(width, coefficients.dtype),
+        empty(width, np.uint32),
+        empty(width, np.uint32),
+        empty(width, coefficients),
     )
     for x in range(width):
         lefts[x], rights[x], shares[x] = _source(x, width, map_width)

@@ -12,6 +12,7 @@ from boxcull.kernels.simd import convert, is_double, lane_numbers, load, reinter
 
 _WINDOW = 32
 _MARGIN = _WINDOW + LANES  # sentinel keys on both sides, so that the window needs no edge cases
+_LEAST_BUCKETS = 128  # enough for most sets of classes
 _MOST_BUCKETS = 16384
 _BUCKETS_PAST_CACHE = 1024  # more write streams than this evict each other
 _INT32_MIN, _INT32_MAX = -(2**31), 2**31 - 1
@@ -19,7 +20,7 @@ _INT32_MIN, _INT32_MAX = -(2**31), 2**31 - 1
 
 @loop
 def _deal(keys: Array, rows: Array, spare: Array, ends: Array) -> int:
-    """Group keys and rows into buckets of rising key, stably. Returns the number of buckets, or 0 if all tie."""
+    """Group keys and rows into buckets of rising key, stably. Returns their number, or 0 if that sorts them."""
     count = len(keys)
     spare_keys, spare_rows = spare[:count], spare[count:]
     low = high = keys[0]
@@ -30,7 +31,7 @@ def _deal(keys: Array, rows: Array, spare: Array, ends: Array) -> int:
     if low == high:
         return 0
     span = high - low + 1
-    buckets = min(span, count, _MOST_BUCKETS if count < 8 * _MOST_BUCKETS else _BUCKETS_PAST_CACHE)
+    buckets = min(span, max(count, _LEAST_BUCKETS), _MOST_BUCKETS if count < 8 * _MOST_BUCKETS else _BUCKETS_PAST_CACHE)
     scale = (buckets << 32) // span
     for bucket in range(buckets):
         ends[bucket] = 0
@@ -48,7 +49,7 @@ def _deal(keys: Array, rows: Array, spare: Array, ends: Array) -> int:
         ends[home] = place + 1
         keys[place] = key
         rows[place] = spare_rows[i]
-    return buckets
+    return buckets if buckets < span else 0
 
 
 @loop
@@ -73,7 +74,7 @@ def _settle(padded_keys: Array, rows: Array, spare: Array, window: int) -> None:
 @inline
 def workspace_size(count: int) -> int:
     """How many int32 the sorts below need."""
-    return 3 * count + 3 * _MARGIN + min(count, _MOST_BUCKETS) + 2 * (count // _WINDOW + 1)
+    return 3 * count + 3 * _MARGIN + min(count + _LEAST_BUCKETS, _MOST_BUCKETS) + 2 * (count // _WINDOW + 1)
 
 
 @loop
@@ -83,7 +84,7 @@ def _sort(rows: Array, workspace: Array) -> None:
     keys = workspace[_MARGIN : _MARGIN + count]
     spare = workspace[count + 2 * _MARGIN : 3 * (count + _MARGIN)]
     ends = workspace[3 * (count + _MARGIN) :]
-    pending = ends[min(count, _MOST_BUCKETS) :]  # a stack of the ranges that are wider than the window
+    pending = ends[min(count + _LEAST_BUCKETS, _MOST_BUCKETS) :]  # a stack of the ranges that are wider than the window
     pending[0], pending[1] = 0, count
     depth, window = (2, 0) if count > _WINDOW else (0, count - 1)
     while depth:

@@ -5,6 +5,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from boxcull.kernels.jit import Array, Real, inline, kernel, output, packed
+from boxcull.kernels.memory import empty
 from boxcull.kernels.settings import IOS, IOU, LANES, PADDLE_IOU
 from boxcull.kernels.simd import Lanes, convert, load, maximum, minimum, select, store
 
@@ -64,7 +65,7 @@ def overlap_matrix(
     """Fill `matrix` for two sets of columns, the first from `first_row` on, the second padded to whole vectors."""
     offset = convert(pixel_offset, matrix)
     rows, count = matrix.shape
-    tail = np.empty(LANES, matrix.dtype)
+    tail = empty(LANES, matrix)
     for i in range(rows):
         box = box_at(first, first_row + i)
         for start in range(0, count, LANES):

@@ -10,38 +10,46 @@ from typing import Any
 import numpy as np
 
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
-from boxcull.kernels.settings import LANES, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
-from boxcull.kernels.simd import Lanes, bits, fetch, largest, load, load_wide, maximum, peak, select, store
-from boxcull.kernels.stored import column_affine, fetch_real, real_type, real_values
+from boxcull.kernels.memory import empty
+from boxcull.kernels.settings import LANES, NO_ACTIVATION, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
+from boxcull.kernels.simd import Lanes, largest, load, load_boxes, load_wide, maximum, select, store
+from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_type, real_values
 from boxcull.kernels.vmath import sigmoid
 
 _ROUNDING_MARGIN = 1 + 1e-4  # a rounded activation need not be monotonic
 
 
 def _signature(stored: Any) -> tuple[Any, ...]:
-    return (
-        strided(stored, 3),
-        packed(np.float32, 2),
-        Scoring,
-        packed(np.int64, 1),
-        int,
-        output(real_type(stored), 2),
-    )
+    tensor = strided(stored, 3), packed(np.float32, 2)
+    return *tensor, Scoring, packed(np.int64, 1), int, output(real_type(stored), 2)
 
 
 @inline
-def _fetch_column(tensor: Array, affine: Array, column: int, start: int) -> Lanes:
-    scale, zero_point = column_affine(affine, column)
-    return real_values(fetch(tensor[:, np.uint32(column)], start), scale, zero_point)
+def _started(values: Lanes) -> Any:
+    return values, values
+
+
+@inline
+def _running(state: Any, values: Lanes) -> Any:
+    """One more step of a running maximum and sum. A maximum may lose a NaN, but a sum keeps it."""
+    return maximum(values, state[0]), state[1] + values
+
+
+@inline
+def _peak(state: Any) -> Lanes:
+    return select(state[1] != state[1], np.inf, state[0])
 
 
 @loop
 def _activate(tensor: Array, affine: Array, scoring: Scoring, peaks: Array) -> None:
     """Turn each row's largest value into a bound on its reported scores."""
     gated = scoring.gate_column != NO_COLUMN
+    if not gated and scoring.activation == NO_ACTIVATION:
+        return
     for start in range(0, len(tensor), LANES):
         bound = load(peaks, start)
-        gate = _fetch_column(tensor, affine, scoring.gate_column, start) if gated else bound * np.nan
+        gate = fetch_column(tensor, affine, scoring.gate_column, start) if gated else bound * np.nan
+        unbounded = bound == np.inf
         if scoring.activation == SOFTMAX:
             # The best class has at most the share that it would have against the background alone.
             lead = bound - gate
@@ -52,43 +60,33 @@ def _activate(tensor: Array, affine: Array, scoring: Scoring, peaks: Array) -> N
                 gate = sigmoid(gate) if gated else gate
             if gated:
                 bound = select(gate < 0, np.inf, bound * gate)
-        store(peaks, start, select(bound != bound, np.inf, bound))
+        store(peaks, start, select(unbounded | (bound != bound), np.inf, bound))
+
+
+@inline
+def _largest_of_fours(flat: Array, at: int) -> Lanes:
+    a, b, c, d = load_boxes(flat, at)
+    return maximum(maximum(a, b), maximum(c, d))
+
+
+@inline
+def _fold(vectors: Array) -> Lanes:
+    """The largest lane of each of LANES vectors, in half the steps that one at a time would take."""
+    for quarter in range(4):
+        store(vectors, quarter * LANES, _largest_of_fours(vectors, quarter * 4 * LANES))
+    return _largest_of_fours(vectors, 0)
 
 
 @loop
-def _along_classes(tensor: Array, affine: Array, first: int, end: int, peaks: Array) -> None:
-    for row in range(len(tensor)):
-        values = tensor[row, :end]
-        best = fetch_real(values, affine, end - LANES)
-        for start in range(first, end - LANES, LANES):
-            best = peak(fetch_real(values, affine, start), best)
-        peaks[row] = np.nan if bits(best != best) else largest(best)
-
-
-@loop
-def _along_rows(tensor: Array, affine: Array, first: int, end: int, peaks: Array) -> None:
-    last = end - 1
-    for start in range(0, len(tensor), LANES):
-        store(peaks, start, _fetch_column(tensor, affine, last, start))
-    for column in range(first, last, 4):  # four columns a pass, to load and store the peaks less often
-        for start in range(0, len(tensor), LANES):
-            best = load(peaks, start)
-            for step in range(4):
-                best = peak(_fetch_column(tensor, affine, min(column + step, last), start), best)
-            store(peaks, start, best)
-
-
-@kernel(_signature)
-def real_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
-    """For any type, quantisation and strides."""
-    first, end = scoring.first_column, scoring.first_column + scoring.classes
-    for slot in range(len(images)):
-        tensor, own = values[images[slot]], peaks[slot, first_row:]
-        if values.strides[1] != values.itemsize and scoring.classes >= LANES:
-            _along_classes(tensor, affine, first, end, own)
-        else:
-            _along_rows(tensor, affine, first, end, own)
-        _activate(tensor, affine, scoring, own)
+def _floats_along_classes(tensor: Array, first: int, end: int, peaks: Array, vectors: Array) -> None:
+    for block in range(0, len(tensor), LANES):
+        for lane in range(min(LANES, len(tensor) - block)):
+            row = np.uint32(block + lane)
+            state = _started(load(tensor, (row, end - LANES)))
+            for start in range(first, end - LANES, LANES):
+                state = _running(state, load(tensor, (row, start)))
+            store(vectors, lane * LANES, _peak(state))
+        store(peaks, block, _fold(vectors))
 
 
 @loop
@@ -108,34 +106,81 @@ def _integers_along_classes(tensor: Array, first: int, end: int, best: Array) ->
 
 
 @loop
-def _integers_along_rows(tensor: Array, first: int, end: int, best: Array) -> None:
+def _along_rows(tensor: Array, first: int, end: int, best: Array) -> None:
     width = max(LANES, 64 // tensor.itemsize)
     rows, last = len(tensor), end - 1
-    for column in range(first, end, 8):
+    for column in range(first, end, 8):  # eight columns a pass, to load and store the result less often
         for next_row in range(0, rows, width):
             start = min(next_row, rows - width)  # the last vector overlaps the one before it
-            wide = load_wide(best, start) if column > first else load_wide(tensor[:, first], start)
+            state = _started(load_wide(best, start) if column > first else load_wide(tensor[:, first], start))
             for step in range(8):
-                wide = maximum(load_wide(tensor[:, np.uint32(min(column + step, last))], start), wide)
-            store(best, start, wide)
+                state = _running(state, load_wide(tensor[:, np.uint32(min(column + step, last))], start))
+            store(best, start, _peak(state))
+
+
+@inline
+def _classes_are_adjacent(values: Array, scoring: Scoring) -> bool:
+    return values.strides[2] == values.itemsize and scoring.classes >= LANES
+
+
+@kernel(_signature)
+def float_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
+    """For float32 and float64 with at least LANES adjacent classes, or else at least 64 adjacent rows."""
+    first, end = scoring.first_column, scoring.first_column + scoring.classes
+    vectors = empty(LANES * LANES, values)
+    for slot in range(len(images)):
+        tensor, own = values[images[slot]], peaks[slot, first_row:]
+        if _classes_are_adjacent(values, scoring):
+            _floats_along_classes(tensor, first, end, own, vectors)
+        else:
+            _along_rows(tensor, first, end, own)
+        _activate(tensor, affine, scoring, own)
 
 
 @kernel(_signature)
 def integer_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
-    """For integers with one scale, which are compared as they are stored.
-
-    Needs at least LANES adjacent classes, or else at least 64 adjacent rows.
-    """
+    """The same for integers with one scale, which are compared as they are stored."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes
     scale, zero_point = column_affine(affine, 0)
     rows = values.shape[1]
-    best = np.empty(rows + LANES, values.dtype)
+    best = empty(rows + LANES, values)
     for slot in range(len(images)):
         tensor, own = values[images[slot]], peaks[slot, first_row:]
-        if values.strides[2] == values.itemsize and scoring.classes >= LANES:
+        if _classes_are_adjacent(values, scoring):
             _integers_along_classes(tensor, first, end, best)
         else:
-            _integers_along_rows(tensor, first, end, best)
+            _along_rows(tensor, first, end, best)
         for start in range(0, rows, LANES):
             store(own, start, real_values(load(best, start), scale, zero_point))
+        _activate(tensor, affine, scoring, own)
+
+
+@loop
+def _any_along_classes(tensor: Array, affine: Array, first: int, end: int, peaks: Array) -> None:
+    for row in range(len(tensor)):
+        values = tensor[row, :end]
+        state = _started(fetch_real(values, affine, end - LANES))
+        for start in range(first, end - LANES, LANES):
+            state = _running(state, fetch_real(values, affine, start))
+        peaks[row] = largest(_peak(state))
+
+
+@loop
+def _any_along_rows(tensor: Array, affine: Array, first: int, end: int, peaks: Array) -> None:
+    for column in range(first, end):
+        for start in range(0, len(tensor), LANES):
+            real = fetch_column(tensor, affine, column, start)
+            store(peaks, start, _peak(_running(_started(load(peaks, start) if column > first else real), real)))
+
+
+@kernel(_signature)
+def any_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
+    """For any type, quantisation and strides."""
+    first, end = scoring.first_column, scoring.first_column + scoring.classes
+    for slot in range(len(images)):
+        tensor, own = values[images[slot]], peaks[slot, first_row:]
+        if values.strides[1] != values.itemsize and scoring.classes >= LANES:
+            _any_along_classes(tensor, affine, first, end, own)
+        else:
+            _any_along_rows(tensor, affine, first, end, own)
         _activate(tensor, affine, scoring, own)

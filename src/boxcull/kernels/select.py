@@ -9,73 +9,14 @@ from typing import Any
 import numpy as np
 
 from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packed, stage, strided
-from boxcull.kernels.settings import (
-    DROP,
-    IMAGE,
-    LABEL,
-    LANES,
-    MAX_CANDIDATES,
-    NO_COLUMN,
-    RAISE,
-    ROW,
-    SIGMOID,
-    SOFTMAX,
-    Scoring,
-)
-from boxcull.kernels.simd import (
-    bits,
-    convert,
-    first_lane,
-    lane_numbers,
-    largest,
-    load,
-    lowest_bit,
-    maximum,
-    select,
-    splat,
-    store,
-    total,
-)
-from boxcull.kernels.stored import fetch_real, real_type, real_value
+from boxcull.kernels.memory import empty
+from boxcull.kernels.report import lowest_logit, report_block, report_row
+from boxcull.kernels.settings import DROP, IMAGE, LABEL, LANES, MAX_CANDIDATES, RAISE, ROW, SOFTMAX, Scoring
+from boxcull.kernels.simd import bits, convert, lane_numbers, largest, load, lowest_bit, maximum, splat, store
+from boxcull.kernels.stored import real_type
 from boxcull.kernels.threshold import lowest_passing, raised_floor
-from boxcull.kernels.vmath import exp, sigmoid
 
-_PAIRS_PER_WANTED_ROW = 2
-
-
-@inline
-def _softmax(reported: Array, classes: int, background: Real) -> None:
-    highest = splat(background)
-    for start in range(0, classes, LANES):
-        highest = maximum(load(reported, start), highest)
-    shift = largest(highest)
-    sums = select(lane_numbers() == 0, exp(splat(background) - shift), 0)
-    for start in range(0, classes, LANES):
-        weights = exp(load(reported, start) - shift)
-        store(reported, start, weights)
-        sums = sums + select(lane_numbers() < classes - start, weights, 0)
-    denominator = total(sums)
-    for start in range(0, classes, LANES):
-        store(reported, start, load(reported, start) / denominator)
-
-
-@inline
-def _report(row: Array, affine: Array, scoring: Scoring, reported: Array) -> None:
-    """Write a row's class scores as the user will see them."""
-    gated = scoring.gate_column != NO_COLUMN
-    gate = convert(-np.inf if scoring.activation == SOFTMAX else 1, reported)
-    if gated:
-        gate = real_value(row, affine, scoring.gate_column)
-        if scoring.activation == SIGMOID:
-            gate = first_lane(sigmoid(splat(gate)))
-    columns = row[: scoring.first_column + scoring.classes]
-    for start in range(0, scoring.classes, LANES):
-        scores = fetch_real(columns, affine, scoring.first_column + start)
-        if scoring.activation == SIGMOID:
-            scores = sigmoid(scores)
-        store(reported, start, scores if scoring.activation == SOFTMAX else scores * gate)
-    if scoring.activation == SOFTMAX:
-        _softmax(reported, scoring.classes, gate)
+_MET_NAN = -1  # in place of a count
 
 
 @inline
@@ -109,6 +50,60 @@ def _append(table: Array, scores: Array, count: int, image: int, row: int, label
     return count + 1
 
 
+@inline
+def _take_from_row(
+    reported: Array,
+    floors: Array,
+    cut: Real,
+    scoring: Scoring,
+    image: int,
+    row: int,
+    table: Array,
+    scores: Array,
+    count: int,
+) -> int:
+    """Add a row's candidates, from all its scores. Returns the new count."""
+    if scoring.multi_label:
+        for start in range(0, scoring.classes, LANES):
+            some = load(reported, start)
+            passing = bits((some >= load(floors, start)) & (some >= cut))
+            while passing:
+                label = np.uint32(start + lowest_bit(passing))
+                passing &= passing - 1
+                count = _append(table, scores, count, image, row, label, reported[label])
+        return count
+    label = np.uint32(_best_class(reported, scoring.classes))
+    _append(table, scores, count, image, row, label, reported[label])
+    return count + ((reported[label] >= floors[label]) & (reported[label] >= cut))
+
+
+@inline
+def _take_from_lane(
+    reported: Array,
+    labels: Array,
+    floors: Array,
+    cut: Real,
+    scoring: Scoring,
+    image: int,
+    row: int,
+    table: Array,
+    scores: Array,
+    count: int,
+) -> int:
+    """The same from the row's lane of `report_block`, which starts at `reported[0]`."""
+    first, best = count, convert(-np.inf, cut)
+    for i in range(len(labels)):
+        label, score = np.uint32(labels[i]), reported[np.uint32(i * LANES)]
+        passes = (score >= floors[label]) & (score >= cut)
+        if scoring.multi_label:
+            _append(table, scores, count, image, row, label, score)
+            count += passes
+        elif score > best or i == 0:
+            _append(table, scores, first, image, row, label, score)
+            best, count = score, first + passes
+    return count
+
+
 @loop
 def _select_rows(
     tensor: Array,
@@ -120,42 +115,47 @@ def _select_rows(
     floors: Array,
     cut: Real,
     reported: Array,
+    labels: Array,
     resume: int,
     table: Array,
     scores: Array,
     count: int,
-) -> tuple[int, int, bool]:
+) -> tuple[int, int]:
     """Add the candidates of rows from `resume` on, until the table is full or a NaN must be reported.
 
-    Returns the row that it stopped before, the new count, and whether a NaN stopped it.
+    Returns the row that it stopped before, and the new count or _MET_NAN.
     """
-    room = len(scores) - (scoring.classes if scoring.multi_label else 1)
+    room = len(scores) - (scoring.classes if scoring.multi_label else 1) - 1
+    # Where rows lie side by side, a vector of them costs no more to read than one.
+    by_blocks = tensor.strides[0] == tensor.itemsize and scoring.activation != SOFTMAX
+    logit = lowest_logit(cut)
     for block in range(resume, len(tensor), LANES):
-        looks = bits((load(peaks, block) >= cut) & (lane_numbers() < len(tensor) - block))
+        bounds = load(peaks, block)
+        looks = bits((bounds >= cut) & (lane_numbers() < len(tensor) - block))
+        if not looks:
+            continue
+        suspects = looks & bits(bounds == np.inf)
+        whole_block = by_blocks and not suspects and block + LANES <= len(tensor)
+        listed = report_block(tensor, affine, scoring, block, looks, cut, logit, labels, reported) if whole_block else 0
         while looks:
-            row = block + lowest_bit(looks)
+            lane = lowest_bit(looks)
             looks &= looks - 1
             if count > room:
-                return row, count, False
-            _report(tensor[np.uint32(row)], affine, scoring, reported)
-            if peaks[np.uint32(row)] == np.inf and _has_deciding_nan(reported, floors, scoring):
+                return block + lane, count
+            row = first_row + block + lane
+            if whole_block:
+                count = _take_from_lane(
+                    reported[lane:], labels[:listed], floors, cut, scoring, image, row, table, scores, count
+                )
+                continue
+            report_row(tensor[np.uint32(block + lane)], affine, scoring, reported)
+            if suspects >> lane & 1 and _has_deciding_nan(reported, floors, scoring):
                 if scoring.on_invalid == RAISE:
-                    return row, count, True
+                    return block + lane, _MET_NAN
                 if scoring.on_invalid == DROP:
                     continue
-            if scoring.multi_label:
-                for start in range(0, scoring.classes, LANES):
-                    some = load(reported, start)
-                    passing = bits((some >= load(floors, start)) & (some >= cut))
-                    while passing:
-                        label = np.uint32(start + lowest_bit(passing))
-                        passing &= passing - 1
-                        count = _append(table, scores, count, image, first_row + row, label, reported[label])
-            else:
-                label = np.uint32(_best_class(reported, scoring.classes))
-                if reported[label] >= floors[label] and reported[label] >= cut:
-                    count = _append(table, scores, count, image, first_row + row, label, reported[label])
-    return len(tensor), count, False
+            count = _take_from_row(reported, floors, cut, scoring, image, row, table, scores, count)
+    return len(tensor), count
 
 
 @loop
@@ -171,7 +171,7 @@ def _copy_reaching(table: Array, scores: Array, cut: Real, to_table: Array, to_s
 @stage
 def _class_floors(thresholds: Array, scoring: Scoring, like: Array) -> tuple[Array, Real]:
     """Each class's floor, padded with NaN to whole vectors, and the lowest of them."""
-    floors = np.empty(scoring.classes + LANES, like.dtype)
+    floors = empty(scoring.classes + LANES, like)
     floor = lowest_passing(thresholds[0], scoring.inclusive, like)
     lowest = convert(np.inf, like)
     for label in range(scoring.classes):
@@ -217,9 +217,9 @@ def candidates(
     It stops at a NaN, giving image and row, or past MAX_CANDIDATES, giving the image and -1.
     """
     floors, lowest = _class_floors(thresholds, scoring, peaks)
-    reported = np.empty(scoring.classes + LANES, peaks.dtype)
+    reported, labels = empty(scoring.classes * LANES, peaks), empty(scoring.classes, np.int32)
     capacity = 1024 + scoring.classes
-    table, scores = np.empty((capacity, 3), np.int64), np.empty(capacity, peaks.dtype)
+    table, scores = empty((capacity, 3), np.int64), empty(capacity, peaks)
     count = 0
     for slot in range(len(images)):
         image, first = images[slot], count
@@ -227,7 +227,7 @@ def candidates(
         tensor, own = values[image], peaks[slot, first_row:]
         row = np.int64(0)
         while row < len(tensor):
-            row, count, met_nan = _select_rows(
+            row, count = _select_rows(
                 tensor,
                 affine,
                 scoring,
@@ -237,14 +237,15 @@ def candidates(
                 floors,
                 cut,
                 reported,
+                labels,
                 row,
                 table,
                 scores,
                 count,
             )
-            if met_nan or count - first > MAX_CANDIDATES:
-                return table, scores, image, first_row + row if met_nan else -1
-            higher = raised_floor(scores[first:count], cut, _PAIRS_PER_WANTED_ROW * wanted)
+            if count == _MET_NAN or count - first > MAX_CANDIDATES:
+                return table, scores, image, first_row + row if count == _MET_NAN else -1
+            higher = raised_floor(scores[first:count], cut, wanted + wanted // 4)
             if higher > cut:
                 cut = higher
                 count = first + _copy_reaching(
@@ -252,7 +253,7 @@ def candidates(
                 )
             if row < len(tensor) and 2 * (count + scoring.classes) > capacity:
                 capacity *= 4 if capacity < 2**20 else 2
-                larger = np.empty((capacity, 3), np.int64), np.empty(capacity, peaks.dtype)
+                larger = empty((capacity, 3), np.int64), empty(capacity, peaks)
                 _copy_reaching(table[:count], scores[:count], convert(-np.inf, cut), *larger)
                 table, scores = larger
         cuts[slot] = cut if cut > lowest else -np.inf

@@ -98,11 +98,6 @@ def _pick(symbol: str) -> Callable[..., Any]:
     return lambda builder, dtype, a, b: builder.select(_compare(builder, dtype, symbol, a, b), a, b)
 
 
-def _emit_peak(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
-    larger = _pick(">")(builder, dtype, a, b)
-    return builder.select(builder.fcmp_unordered("uno", a, a), a, larger) if _is_float(dtype) else larger
-
-
 def minimum(a: Lanes, b: Lanes) -> Lanes:
     """The smaller of each pair of lanes; `b` where either is NaN."""
     raise NotImplementedError("only inside kernels")
@@ -110,11 +105,6 @@ def minimum(a: Lanes, b: Lanes) -> Lanes:
 
 def maximum(a: Lanes, b: Lanes) -> Lanes:
     """The larger of each pair of lanes; `b` where either is NaN."""
-    raise NotImplementedError("only inside kernels")
-
-
-def peak(a: Lanes, b: Lanes) -> Lanes:
-    """The larger of each pair of lanes; NaN where either is NaN."""
     raise NotImplementedError("only inside kernels")
 
 
@@ -135,7 +125,6 @@ _define(operator.eq, _comparison("=="), gives_mask=True)
 _define(operator.ne, _comparison("!="), gives_mask=True)
 _define(minimum, _pick("<"))
 _define(maximum, _pick(">"))
-_define(peak, _emit_peak)
 
 
 @intrinsic
@@ -152,20 +141,23 @@ def select(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
 
 @intrinsic
 def splat(_: Any, value: Any) -> Any:
-    """A vector with `value` in every lane."""
-    vector = Vector(value)
+    """A vector with the scalar `value` in every lane. A vector stays as it is."""
+    vector = value if isinstance(value, Vector) else Vector(value)
     return vector(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, vector)
+
+
+@intrinsic
+def shaped_like(_: Any, vector: Any, like: Any) -> Any:
+    """The reverse of `splat(like)`: `vector` itself, or its first lane where `like` is a scalar."""
+    if isinstance(like, Vector):
+        return vector(vector, like), lambda _, __, ___, values: values[0]
+    return vector.dtype(vector, like), lambda _, builder, __, values: builder.extract_element(values[0], _INT32(0))
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """0, 1, 2 and so on, as int32."""
     return Vector(types.int32)(), lambda *_: ir.Constant(ir.VectorType(_INT32, LANES), list(range(LANES)))
-
-
-@intrinsic
-def first_lane(_: Any, vector: Any) -> Any:
-    return vector.dtype(vector), lambda _, builder, __, values: builder.extract_element(values[0], _INT32(0))
 
 
 @intrinsic
@@ -206,14 +198,14 @@ total = _reduction(_instruction("fadd", "add"))
 largest = _reduction(_pick(">"))
 
 
-def _element_type(like: Any) -> Any:
+def element_type(like: Any) -> Any:
     return like.instance_type if isinstance(like, types.NumberClass) else getattr(like, "dtype", like)
 
 
 @intrinsic
 def convert(_: Any, value: Any, like: Any) -> Any:
     """A scalar or vector as the element type of `like`: a NumPy scalar type, a scalar, an array or a vector."""
-    dtype = _element_type(like)
+    dtype = element_type(like)
     if not isinstance(value, Vector):
         return dtype(value, like), lambda context, builder, _, args: context.cast(builder, args[0], value, dtype)
     source, result = value.dtype, Vector(dtype, value.lanes)
@@ -235,7 +227,7 @@ def convert(_: Any, value: Any, like: Any) -> Any:
 @intrinsic
 def reinterpret(_: Any, value: Any) -> Any:
     """The bits of floats as signed integers of the same width, or the reverse."""
-    source = _element_type(value)
+    source = element_type(value)
     dtype = getattr(types, f"{'int' if _is_float(source) else 'float'}{source.bitwidth}")
     result = Vector(dtype, value.lanes) if isinstance(value, Vector) else dtype
     return result(value), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
@@ -244,7 +236,7 @@ def reinterpret(_: Any, value: Any) -> Any:
 @intrinsic
 def is_double(_: Any, like: Any) -> Any:
     """Whether `like` holds float64: a constant, so the branch that it decides costs nothing."""
-    return types.boolean(like), lambda *_: ir.IntType(1)(_element_type(like) == types.float64)
+    return types.boolean(like), lambda *_: ir.IntType(1)(element_type(like) == types.float64)
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
@@ -349,6 +341,51 @@ def store_boxes(_: Any, flat: Any, index: Any, coordinates: Any) -> Any:
         builder.store(whole, _address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
 
     return types.none(flat, index, coordinates), emit
+
+
+_HALVES = [[4 * (lane // 2) + 2 * half + lane % 2 for lane in range(LANES)] for half in range(2)]
+
+
+@intrinsic
+def load_pairs(_: Any, flat: Any, index: Any) -> Any:
+    """Read LANES / 2 boxes from a flat array, as a vector of their first two numbers and one of their last two."""
+    result = types.UniTuple(Vector(flat.dtype), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = builder.load(_address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
+        return context.make_tuple(builder, result, [_shuffle(builder, whole, whole, half) for half in _HALVES])
+
+    return result(flat, index), emit
+
+
+@intrinsic
+def store_pairs(_: Any, flat: Any, index: Any, first: Any, last: Any) -> Any:
+    """The reverse of `load_pairs`."""
+    assert first == last == Vector(flat.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = _shuffle(builder, values[2], values[3], map((_HALVES[0] + _HALVES[1]).index, range(2 * LANES)))
+        builder.store(whole, _address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
+
+    return types.none(flat, index, first, last), emit
+
+
+@intrinsic
+def swap_pairs(_: Any, vector: Any) -> Any:
+    """Lane 0 changes places with lane 1, 2 with 3, and so on."""
+    picks = [lane ^ 1 for lane in range(LANES)]
+    return vector(vector), lambda _, builder, __, values: _shuffle(builder, values[0], values[0], picks)
+
+
+@intrinsic
+def load_repeated(_: Any, flat: Any, index: Any) -> Any:
+    """Read one box from a flat array, and fill a vector with copies of it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        box = builder.load(_address(context, builder, signature, values, Vector(flat.dtype, 4)), align=1)
+        return _shuffle(builder, box, box, (lane % 4 for lane in range(LANES)))
+
+    return Vector(flat.dtype)(flat, index), emit
 
 
 @intrinsic

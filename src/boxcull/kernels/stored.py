@@ -11,7 +11,7 @@ from numba.extending import overload
 
 from boxcull.kernels.jit import Array, Real, inline
 from boxcull.kernels.settings import SCALE, ZERO_POINT
-from boxcull.kernels.simd import Lanes, convert, fetch, first_lane, reinterpret, select, splat
+from boxcull.kernels.simd import Lanes, convert, element_type, fetch, reinterpret, select, shaped_like, splat
 
 
 def real_type(stored: Any) -> Any:
@@ -20,17 +20,17 @@ def real_type(stored: Any) -> Any:
 
 
 def real_values(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
-    """Dequantise integers, widen float16, and pass other floats through."""
+    """Dequantise integers, widen float16, and pass other floats through: a vector, or a scalar."""
     raise NotImplementedError("only inside kernels")
 
 
 def _from_half(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
-    word = convert(stored, np.int32)
+    word = convert(splat(stored), np.int32)
     magnitude = word & 0x7FFF
     normal = (magnitude << 13) + ((127 - 15) << 23)
     subnormal = reinterpret(convert(magnitude, np.float32) * 2.0**-24)
     widened = select(magnitude < 0x0400, subnormal, select(magnitude < 0x7C00, normal, normal | 0x7F800000))
-    return reinterpret(widened | ((word & 0x8000) << 16))
+    return shaped_like(reinterpret(widened | ((word & 0x8000) << 16)), stored)
 
 
 def _from_integer(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
@@ -43,9 +43,9 @@ def _from_float(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
 
 @overload(real_values, jit_options={"forceinline": True, "fastmath": False})
 def _choose_conversion(stored: Lanes, scale: Any, zero_point: Any) -> Any:
-    if isinstance(stored.dtype, types.Float):
+    if isinstance(element_type(stored), types.Float):
         return _from_float
-    return _from_half if stored.dtype == types.uint16 else _from_integer
+    return _from_half if element_type(stored) == types.uint16 else _from_integer
 
 
 @inline
@@ -57,7 +57,7 @@ def column_affine(affine: Array, column: int) -> tuple[Real, Real]:
 @inline
 def real_value(row: Array, affine: Array, column: int) -> Real:
     scale, zero_point = column_affine(affine, column)
-    return first_lane(real_values(splat(row[np.uint32(column)]), scale, zero_point))
+    return real_values(row[np.uint32(column)], scale, zero_point)
 
 
 @inline
@@ -68,3 +68,10 @@ def fetch_real(row: Array, affine: Array, start: int) -> Lanes:
         return real_values(stored, affine[SCALE, 0], affine[ZERO_POINT, 0])
     end = len(row)
     return real_values(stored, fetch(affine[SCALE, :end], start), fetch(affine[ZERO_POINT, :end], start))
+
+
+@inline
+def fetch_column(tensor: Array, affine: Array, column: int, start: int) -> Lanes:
+    """One column of LANES rows. Lanes past the end repeat the last row."""
+    scale, zero_point = column_affine(affine, column)
+    return real_values(fetch(tensor[:, np.uint32(column)], start), scale, zero_point)

@@ -18,6 +18,7 @@ from boxcull.kernels.grid import (
     starting_scale,
 )
 from boxcull.kernels.jit import Array, Real, inline, loop, stage
+from boxcull.kernels.memory import empty
 from boxcull.kernels.overlap import AREA, X1, X2, Y1, Y2, Box, box_at, boxes_at, overlaps, put_box
 from boxcull.kernels.settings import IOS, IOU, KEEP_ALL, LANES, OPENCV_IOU, Rule
 from boxcull.kernels.simd import bits, convert, is_raised
@@ -142,7 +143,7 @@ def _walk_with_grid(
 
 
 @inline
-def _lowest_iou(rule: Rule) -> float:
+def lowest_iou(rule: Rule) -> float:
     """An IoU that every suppressed box exceeds."""
     if rule.measure == IOS:
         return 0.0
@@ -150,6 +151,26 @@ def _lowest_iou(rule: Rule) -> float:
 
 
 @stage
+def _go_on_with_grids(
+    columns: Array, at: int, end: int, rule: Rule, threshold: Real, count: int, most: int, kept: Array, stop: Array
+) -> int:
+    """Go on from `count` kept boxes, with a new grid whenever one is full or its cells prove too large."""
+    lowest, offset = lowest_iou(rule), rule.pixel_offset
+    x_scale = starting_scale(columns[X1, :count], columns[X2, :count], lowest, offset)
+    y_scale = starting_scale(columns[Y1, :count], columns[Y2, :count], lowest, offset)
+    while at < end and count < most and not is_raised(stop):
+        capacity = min(6 * count, count + end - at, most)
+        grid = new_grid(capacity, columns, x_scale, y_scale, lowest, offset)
+        scratch = empty(3 * _CHUNK + len(grid.sizes), np.int32)
+        at, count, threshold = _walk_with_grid(
+            grid, columns, at, end, rule, threshold, count, capacity, kept, scratch, stop
+        )
+        if grid.tally[CROWDED] > count // 16:
+            x_scale, y_scale = 2 * x_scale, 2 * y_scale
+    return count
+
+
+@inline
 def suppress_class(columns: Array, first: int, end: int, rule: Rule, can_index: bool, kept: Array, stop: Array) -> int:
     """Write to `kept` the positions, from `first` to `end`, of the boxes that stay. Returns their number."""
     most = min(rule.limit, rule.class_limit)
@@ -161,17 +182,4 @@ def suppress_class(columns: Array, first: int, end: int, rule: Rule, can_index: 
     at, count, threshold = _walk_with_list(columns, first, end, rule, _LIST_LENGTH if needs_grid else most, kept, stop)
     if at == end or not needs_grid:
         return count
-
-    lowest, offset = _lowest_iou(rule), rule.pixel_offset
-    x_scale = starting_scale(columns[X1, :count], columns[X2, :count], lowest, offset)
-    y_scale = starting_scale(columns[Y1, :count], columns[Y2, :count], lowest, offset)
-    while at < end and count < most and not is_raised(stop):
-        capacity = min(6 * count, count + end - at, most)
-        grid = new_grid(capacity, columns, x_scale, y_scale, lowest, offset)
-        scratch = np.empty(3 * _CHUNK + len(grid.sizes), np.int32)
-        at, count, threshold = _walk_with_grid(
-            grid, columns, at, end, rule, threshold, count, capacity, kept, scratch, stop
-        )
-        if grid.tally[CROWDED] > count // 16:
-            x_scale, y_scale = 2 * x_scale, 2 * y_scale
-    return count
+    return _go_on_with_grids(columns, at, end, rule, threshold, count, most, kept, stop)

@@ -1,0 +1,53 @@
+"""Views and allocations that cost less, to run and to compile, than Numba's general ones."""
+
+from typing import Any
+
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+from numba.np import arrayobj
+
+from boxcull.kernels.simd import element_type
+
+_CACHE_LINE = 64
+
+
+def _packed_array(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any], meminfo: Any) -> Any:
+    itemsize = cgutils.intp_t(array_type.dtype.bitwidth // 8)
+    strides = [itemsize]
+    for size in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], size))
+    array = context.make_array(array_type)(context, builder)
+    arrayobj.populate_array(array, builder.bitcast(data, array.data.type), shape, strides, itemsize, meminfo)
+    return array._getvalue()
+
+
+@intrinsic
+def flat(_: Any, array: Any) -> Any:
+    """A one-axis view of a C-contiguous array. It owns nothing, so it is for arguments alone."""
+    assert array.layout == "C"
+    result = array.copy(ndim=1)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = context.make_array(array)(context, builder, values[0])
+        return _packed_array(context, builder, result, given.data, [given.nitems], None)
+
+    return result(array), emit
+
+
+@intrinsic
+def empty(_: Any, shape: Any, like: Any) -> Any:
+    """A new array of the element type of `like`. It starts on a cache line, so that no vector straddles two."""
+    sizes = list(shape) if isinstance(shape, types.BaseTuple) else [shape]
+    result = types.Array(element_type(like), len(sizes), "C")
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        given = cgutils.unpack_tuple(builder, values[0]) if isinstance(shape, types.BaseTuple) else values[:1]
+        lengths = [context.cast(builder, *pair, types.intp) for pair in zip(given, sizes, strict=True)]
+        size = cgutils.intp_t(result.dtype.bitwidth // 8)
+        for length in lengths:
+            size = builder.mul(size, length)
+        meminfo = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE)  # raises MemoryError
+        return _packed_array(context, builder, result, context.nrt.meminfo_data(builder, meminfo), lengths, meminfo)
+
+    return result(shape, like), emit

@@ -1,0 +1,95 @@
+"""Class scores as the user will see them: dequantised, activated and gated. Only candidates' rows come here."""
+
+import numpy as np
+
+from boxcull.kernels.jit import Array, Real, inline
+from boxcull.kernels.settings import LANES, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
+from boxcull.kernels.simd import (
+    Lanes,
+    bits,
+    convert,
+    lane_numbers,
+    largest,
+    load,
+    maximum,
+    select,
+    shaped_like,
+    splat,
+    store,
+    total,
+)
+from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_value, real_values
+from boxcull.kernels.vmath import exp, sigmoid
+
+
+@inline
+def _softmax(reported: Array, classes: int, background: Real) -> None:
+    highest = splat(background)
+    for start in range(0, classes, LANES):
+        highest = maximum(load(reported, start), highest)
+    shift = largest(highest)
+    sums = select(lane_numbers() == 0, exp(splat(background) - shift), 0)
+    for start in range(0, classes, LANES):
+        weights = exp(load(reported, start) - shift)
+        store(reported, start, weights)
+        sums = sums + select(lane_numbers() < classes - start, weights, 0)
+    denominator = total(sums)
+    for start in range(0, classes, LANES):
+        store(reported, start, load(reported, start) / denominator)
+
+
+@inline
+def _activated(values: Lanes, scoring: Scoring) -> Lanes:
+    return sigmoid(values) if scoring.activation == SIGMOID else values
+
+
+@inline
+def report_row(row: Array, affine: Array, scoring: Scoring, reported: Array) -> None:
+    """Write all of one row's scores. The last is repeated to the end of its vector."""
+    gate = convert(-np.inf if scoring.activation == SOFTMAX else 1, reported)
+    if scoring.gate_column != NO_COLUMN:
+        gate = shaped_like(_activated(splat(real_value(row, affine, scoring.gate_column)), scoring), gate)
+    columns = row[: scoring.first_column + scoring.classes]
+    for start in range(0, scoring.classes, LANES):
+        scores = _activated(fetch_real(columns, affine, scoring.first_column + start), scoring)
+        store(reported, start, scores if scoring.activation == SOFTMAX else scores * gate)
+    if scoring.activation == SOFTMAX:
+        _softmax(reported, scoring.classes, gate)
+
+
+@inline
+def lowest_logit(cut: Real) -> Real:
+    """A logit under which the sigmoid, however it is rounded, stays under `cut`."""
+    bound = min(np.float64(cut), 1.0) * (1 - 1e-4) - 1e-37
+    return convert(np.log(bound / (1 - bound)) - 1e-3 if bound > 0 else -np.inf, cut)
+
+
+@inline
+def report_block(
+    tensor: Array,
+    affine: Array,
+    scoring: Scoring,
+    block: int,
+    looks: int,
+    cut: Real,
+    logit: Real,
+    labels: Array,
+    reported: Array,
+) -> int:
+    """For LANES rows that lie side by side, not under SOFTMAX: the classes that matter to one of the `looks`.
+
+    Lists those with a score that may reach `cut`, writes a vector of scores for each, and returns their number.
+    """
+    gate = splat(convert(1, reported))
+    if scoring.gate_column != NO_COLUMN:
+        gate = _activated(fetch_column(tensor, affine, scoring.gate_column, block), scoring)
+    count = 0
+    for label in range(scoring.classes):
+        column = np.uint32(scoring.first_column + label)
+        scale, zero_point = column_affine(affine, column)
+        scores = real_values(load(tensor[:, column], np.uint32(block)), scale, zero_point)
+        if bits(scores >= logit if scoring.activation == SIGMOID else scores * gate >= cut) & looks:
+            labels[np.uint32(count)] = label
+            store(reported, count * LANES, _activated(scores, scoring) * gate)
+            count += 1
+    return count
