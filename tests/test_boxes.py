@@ -19,7 +19,12 @@ def test_convert(source, target):
 
 
 @given(
-    some.kinds, st.integers(0, 40), st.integers(0, 40), some.reals, st.sampled_from(["iou", "ios"]), st.integers(0, 1)
+    some.kinds,
+    st.integers(0, 40),
+    st.integers(0, 40),
+    some.reals,
+    st.sampled_from(["iou", "ios", "diou"]),
+    st.integers(0, 1),
 )
 def test_overlap_against_the_reference(kind, rows, columns, dtype, overlap, pixel_offset):
     boxes, _ = scenes.scene(kind, rows + columns, dtype=dtype)

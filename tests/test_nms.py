@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import boxcull as bc
 from tests.reference import suppression as reference
-from tests.support import scenes
+from tests.support import data, scenes
 from tests.support import strategies as some
 
 NAN = float("nan")
@@ -38,7 +38,7 @@ def test_large_scenes_at_every_threshold(kind, threshold):
         {"iou_threshold": some.thresholds, "max_detections": some.limits},
         optional={
             "score_threshold": st.sampled_from([0.25, 0.5, 1.0]),
-            "overlap": st.just("ios"),
+            "overlap": st.sampled_from(["ios", "diou"]),
             "pixel_offset": st.just(1),
             "box_format": st.sampled_from(["xywh", "cxcywh", "yxyx"]),
         },
@@ -122,6 +122,14 @@ def test_quantised_inputs_count_by_their_real_values():
     boxes, scores = scenes.quantize(boxes, np.int16), scenes.quantize(scores, np.uint8)
     expected = reference.nms(boxes.dequantize(), scores.dequantize(), score_threshold=0.3)
     np.testing.assert_array_equal(bc.nms(boxes, scores, score_threshold=0.3), expected)
+
+
+@data.each_vector("caffe2.nms")
+def test_caffe2s_vectors(vector):
+    threshold, most = vector.attributes["iou_threshold"], vector.attributes["top_n"]
+    vector.check(
+        keep=bc.nms(**vector.inputs, iou_threshold=threshold, max_detections=most if most > 0 else None, pixel_offset=1)
+    )
 
 
 def test_empty_lists_give_no_rows():

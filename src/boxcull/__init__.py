@@ -7,12 +7,14 @@ __version__ = "0.1.0"
 
 if TYPE_CHECKING:
     from boxcull import anchors, boxes, coders, compat, heads
+    from boxcull.decay import matrix_nms, soft_nms
     from boxcull.detections import Detections
     from boxcull.engine.threads import get_num_threads, set_num_threads
     from boxcull.errors import InputError, MissingExtraError
+    from boxcull.fusion import fuse, merge
     from boxcull.letterbox import Letterbox
     from boxcull.quantized import Quantized
-    from boxcull.suppression import multiclass_nms, nms
+    from boxcull.suppression import mask_nms, multiclass_nms, nms
 
 __all__ = [
     "Detections",
@@ -24,11 +26,16 @@ __all__ = [
     "boxes",
     "coders",
     "compat",
+    "fuse",
     "get_num_threads",
     "heads",
+    "mask_nms",
+    "matrix_nms",
+    "merge",
     "multiclass_nms",
     "nms",
     "set_num_threads",
+    "soft_nms",
 ]
 
 # Names load on first use, so that a program pays only for what it calls. Those not listed are modules.
@@ -38,10 +45,15 @@ _HOMES = {
     "Letterbox": "letterbox",
     "MissingExtraError": "errors",
     "Quantized": "quantized",
+    "fuse": "fusion",
     "get_num_threads": "engine.threads",
+    "mask_nms": "suppression",
+    "matrix_nms": "decay",
+    "merge": "fusion",
     "multiclass_nms": "suppression",
     "nms": "suppression",
     "set_num_threads": "engine.threads",
+    "soft_nms": "decay",
 }
 
 

@@ -6,13 +6,16 @@ import numpy as np
 
 from boxcull import formats, inputs, options, rules
 from boxcull.arrays import ArrayLike, returned_like
-from boxcull.engine import pairs
+from boxcull.engine import pairs, shapes
 
 __all__ = ["clip", "convert", "overlap"]
 
 
 def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
-    """`boxes` [..., 4] in another of the formats "xyxy", "xywh", "cxcywh" and "yxyx", as a new float array."""
+    """`boxes` [..., 4, 5 or 8] in another of the formats that `nms` takes, as a new float array.
+
+    A rotated box becomes the upright box around it. "xyxyxyxy" becomes "cxcywhr" by its first two sides.
+    """
     width = options.choice("in_format", in_format, formats.WIDTHS)
     options.choice("out_format", out_format, formats.WIDTHS)
     return returned_like(formats.convert(inputs.box_array("boxes", boxes, width), in_format, out_format), boxes)
@@ -26,13 +29,15 @@ def overlap(
     box_format: str = "xyxy",
     pixel_offset: int = 0,
 ) -> Any:
-    """The [N, M] overlaps of boxes [N, 4] with boxes [M, 4]: the very numbers that `nms` compares.
+    """The [N, M] overlaps of N boxes with M boxes: the very numbers that `nms` compares. Arguments are as there.
 
-    `overlap` is "iou", or "ios" for the intersection over the smaller box. A box of no area overlaps nothing.
+    A box of no area overlaps nothing. DIoU is negative for boxes that lie apart.
     """
-    rule, _ = rules.for_given_boxes(0.0, None, overlap, box_format, pixel_offset, "raise")
-    matrix = pairs.overlap_matrix(inputs.box_list("first", first), inputs.box_list("second", second), rule)
-    return returned_like(matrix, first)
+    rule, _, width = rules.for_any_boxes(0.0, None, overlap, box_format, pixel_offset, "raise")
+    matrix_of = pairs.overlap_matrix if width == 4 else shapes.rotated_overlap_matrix
+    return returned_like(
+        matrix_of(inputs.box_list("first", first, width), inputs.box_list("second", second, width), rule), first
+    )
 
 
 def clip(boxes: ArrayLike, size: tuple[int, int], *, box_format: str = "xyxy") -> Any:

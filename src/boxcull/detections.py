@@ -60,8 +60,8 @@ class Detections:
         self.indices = order if indices is None else inputs.label_list("indices", indices, count)[order]
         self.masks = self.keypoints = None
         if masks is not None:
-            masks = as_array("masks", masks, "biu")
-            if masks.ndim != 3 or len(masks) != count:
+            masks = inputs.mask_list("masks", masks)
+            if len(masks) != count:
                 raise inputs.wrong_shape("masks", f"[{count}, height, width]", masks.shape)
             self.masks = masks[order].astype(bool, copy=False)
         if keypoints is not None:

@@ -10,6 +10,7 @@ from boxcull.quantized import Quantized
 
 MAX_ROWS = 100_000_000  # boxes per call or image
 MAX_VALUES = 2**32  # numbers in one input or result
+MAX_PIXELS = 2**34  # in all masks together
 
 _NDARRAY = np.ndarray  # looking it up in NumPy takes as long as the rest of a check
 NO_LABELS = np.empty(0, INT64)
@@ -71,6 +72,20 @@ def box_array(name: str, value: ArrayLike, width: int = 4) -> np.ndarray:
         raise wrong_shape(name, f"[..., {width}]", boxes.shape)
     check_size(name, boxes.size)
     return boxes
+
+
+def mask_list(name: str, value: ArrayLike) -> np.ndarray:
+    """Masks [N, height, width], set wherever they are not 0."""
+    masks = as_array(name, value, "biuf")
+    if masks.shape == (0,):
+        return masks.reshape(0, 0, 0)
+    if masks.ndim != 3:
+        raise wrong_shape(name, "[N, height, width]", masks.shape)
+    check_size(name, len(masks), MAX_ROWS, "rows")
+    check_size(name, masks.size, MAX_PIXELS, "pixels")
+    if masks.dtype.kind == "f" and not all(((mask == 0) | (mask == 1)).all() for mask in masks):
+        raise InputError(f"{name} must be 0 or 1, got other {masks.dtype} values: for probabilities, pass {name} > 0.5")
+    return masks
 
 
 def score_list(name: str, value: ArrayLike, count: int) -> np.ndarray:

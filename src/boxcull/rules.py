@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import FLOAT32, FLOAT64, ArrayLike, as_array
+from boxcull import formats, inputs, options
+from boxcull.arrays import FLOAT32, FLOAT64, INT64, ArrayLike, as_array
+from boxcull.detections import Detections, assembled
 from boxcull.engine import flat
+from boxcull.engine.neighbours import Candidates
 from boxcull.errors import InputError
 from boxcull.kernels.settings import (
     CENTER_SIZE,
     CORNER_SIZE,
     CORNERS,
+    DIOU,
     DROP,
     FLIPPED_IS_INVALID,
     IOS,
@@ -21,7 +24,8 @@ from boxcull.kernels.settings import (
     Rule,
 )
 
-MEASURES = {"iou": IOU, "ios": IOS}
+SHAPE_MEASURES = {"iou": IOU, "ios": IOS}
+MEASURES = {**SHAPE_MEASURES, "diou": DIOU}
 BOX_FORMATS = {"xyxy": CORNERS, "xywh": CORNER_SIZE, "cxcywh": CENTER_SIZE, "yxyx": CORNERS}
 ON_INVALID = {"raise": RAISE, "drop": DROP}
 
@@ -49,6 +53,46 @@ def for_given_boxes(
     return rule, options.choice("on_invalid", on_invalid, ON_INVALID)
 
 
+@options.remembered
+def for_any_boxes(
+    iou_threshold: Any, max_detections: Any, overlap: Any, box_format: Any, offset: Any, on_invalid: Any
+) -> tuple[Rule, int, int]:
+    """As `for_given_boxes`, for rotated formats too, whose rule is about their extents; and the numbers per box."""
+    width = options.choice("box_format", box_format, formats.WIDTHS)
+    if width > 4:
+        options.choice(f"with box_format={box_format!r}, overlap", overlap, SHAPE_MEASURES)
+        if pixel_offset(offset):
+            raise InputError(f"pixel_offset must be 0 with box_format={box_format!r}, got {offset!r}")
+    upright = box_format if width == 4 else "xyxy"
+    return *for_given_boxes(iou_threshold, max_detections, overlap, upright, offset, on_invalid), width
+
+
+def candidates(
+    boxes: ArrayLike, scores: ArrayLike, labels: ArrayLike | None, score_threshold: Any, *rule_options: Any
+) -> Candidates:
+    """A caller's upright boxes, with scores that will be reported. `rule_options` are those of `for_given_boxes`."""
+    rule, on_invalid = for_given_boxes(*rule_options)
+    boxes = inputs.box_list("boxes", boxes)
+    return ranked(boxes, inputs.score_list("scores", scores, len(boxes)), labels, score_threshold, rule, on_invalid)
+
+
+def ranked(
+    boxes: np.ndarray, scores: ArrayLike, labels: ArrayLike | None, score_threshold: Any, rule: Rule, on_invalid: int
+) -> Candidates:
+    """Checked `boxes` with their scores and labels. Scores that float64 cannot hold become ranks."""
+    labels = inputs.NO_LABELS if labels is None else inputs.label_list("labels", labels, len(boxes))
+    scores, threshold, inclusive = _ranked_scores(scores, len(boxes), labels, score_threshold)
+    return Candidates(boxes, scores, labels, threshold, inclusive, rule, on_invalid)
+
+
+def detections(
+    given: Candidates, rows: np.ndarray, scores: np.ndarray, box_format: str, boxes: np.ndarray | None = None
+) -> Detections:
+    """Some rows of `given`, best first, with new scores and perhaps new boxes."""
+    labels = given.labels[rows] if len(given.labels) else np.zeros(len(rows), INT64)
+    return assembled(given.boxes.take(rows, axis=0) if boxes is None else boxes, scores, labels, rows, box_format)
+
+
 def class_thresholds(score_threshold: Any, classes: Any, count: int) -> tuple[np.ndarray, bool]:
     """Thresholds for `count` classes, NaN for those that `classes` leaves out, and whether they are inclusive."""
     everything = score_threshold is None
@@ -68,7 +112,7 @@ def class_list(classes: Any, count: float = math.inf) -> tuple[int, ...]:
     return options.sequence("classes", entries, lambda name, label: options.whole(name, label, 0, count - 1))
 
 
-def ranked_scores(
+def _ranked_scores(
     scores: ArrayLike, count: int, labels: np.ndarray, score_threshold: Any
 ) -> tuple[np.ndarray, float, bool]:
     """Floats that order and pass as `scores` do, the one threshold to hold them to, and whether it is inclusive."""

@@ -5,7 +5,7 @@ from typing import Any
 from boxcull import inputs, options, rules
 from boxcull.arrays import ArrayLike, returned_like
 from boxcull.detections import Detections
-from boxcull.engine import dense, flat
+from boxcull.engine import dense, flat, shapes
 from boxcull.kernels.settings import RAISE, Scoring
 
 _LOWEST = float("-inf")
@@ -27,29 +27,49 @@ def nms(
     """Walk the boxes from the best score down, and keep each that no kept box overlaps by more than the threshold.
 
     Args:
-        boxes: [N, 4] in `box_format`.
+        boxes: [N, 4] in `box_format`; [N, 5] or [N, 8] for rotated boxes, which go by their true polygon overlap.
         scores: [N]. Of equal scores, the lower row goes first.
         iou_threshold: from 0 to 1. A box goes when its overlap is above it.
         labels: [N] integers. Boxes with different labels never suppress each other.
         score_threshold: a score must be above it. One number, or one for each label from 0.
         max_detections: stop after this many.
-        overlap: "iou", or "ios" for the intersection over the smaller box.
-        box_format: "xyxy", "xywh", "cxcywh" or "yxyx".
+        overlap: "iou"; "ios" for the intersection over the smaller box; or for upright boxes, "diou".
+        box_format: "xyxy", "xywh", "cxcywh" or "yxyx"; rotated, "cxcywhr" (degrees anticlockwise) or "xyxyxyxy".
         pixel_offset: 1 counts both corner pixels, so that a side is x2 - x1 + 1.
         on_invalid: "raise" or "drop", for rows with a NaN score or a non-finite or flipped box.
 
     Returns:
         The int64 rows that stay, best first; a torch tensor if `boxes` is one.
     """
-    rule, invalid = rules.for_given_boxes(iou_threshold, max_detections, overlap, box_format, pixel_offset, on_invalid)
-    if labels is None is score_threshold and inputs.are_ready(boxes, scores):
+    rule, invalid, width = rules.for_any_boxes(
+        iou_threshold, max_detections, overlap, box_format, pixel_offset, on_invalid
+    )
+    if labels is None is score_threshold and width == 4 and inputs.are_ready(boxes, scores):
         return flat.suppress(boxes, scores, inputs.NO_LABELS, _LOWEST, True, rule, invalid)
-    checked = inputs.box_list("boxes", boxes)
-    count = len(checked)
-    labels = inputs.NO_LABELS if labels is None else inputs.label_list("labels", labels, count)
-    scores, threshold, inclusive = rules.ranked_scores(scores, count, labels, score_threshold)
-    rows = flat.suppress(checked, scores, labels, threshold, inclusive, rule, invalid)
-    return returned_like(rows, boxes)
+    given = rules.ranked(inputs.box_list("boxes", boxes, width), scores, labels, score_threshold, rule, invalid)
+    return returned_like(flat.suppress(*given) if width == 4 else shapes.suppress_rotated(given), boxes)
+
+
+def mask_nms(
+    masks: ArrayLike,
+    scores: ArrayLike,
+    iou_threshold: float = 0.5,
+    *,
+    labels: ArrayLike | None = None,
+    score_threshold: float | ArrayLike | None = None,
+    max_detections: int | None = None,
+    overlap: str = "iou",
+    on_invalid: str = "raise",
+) -> Any:
+    """`nms` by the pixels that `masks` [N, height, width] share, at full size. Other arguments are as there.
+
+    Masks are booleans, or numbers that are 0 outside the object; floats must be 0 or 1. `overlap` is "iou" or "ios".
+    """
+    options.choice("overlap", overlap, rules.SHAPE_MEASURES)
+    rule, invalid = rules.for_given_boxes(iou_threshold, max_detections, overlap, "xyxy", 0, on_invalid)
+    pixels = inputs.mask_list("masks", masks)
+    given = rules.ranked(flat.no_boxes(len(pixels)), scores, labels, score_threshold, rule, invalid)
+    return returned_like(shapes.suppress_masks(pixels, given), masks)
 
 
 def multiclass_nms(

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxcull as bc
-from boxcull.compat.opencv import NMSBoxes, NMSBoxesBatched
+from boxcull.compat.opencv import NMSBoxes, NMSBoxesBatched, softNMSBoxes
 from tests.support import scenes
 from tests.support import strategies as some
 
@@ -43,3 +43,21 @@ def test_the_threshold_rounds_as_in_opencv():
     assert NMSBoxes([[0, 0, 10, 10], [0, 0, 10, 1]], [0.9, 0.8], 0, 0.1).tolist() == [0]
     assert NMSBoxes([[0, 0, 10, 10], [0, 0, 10, 3]], [0.9, 0.8], 0, 0.3).tolist() == [0, 1]
     assert NMSBoxes([], [], 0, 0.5) == ()
+
+
+@given(
+    some.kinds,
+    st.integers(1, 300),
+    some.seeds,
+    st.sampled_from([0.01, 0.5]),
+    st.sampled_from([0, 9]),
+    st.sampled_from([1, 2]),
+)
+def test_live_soft_nms(kind, count, seed, threshold, top_k, method):
+    cv2 = pytest.importorskip("cv2")
+    boxes, scores = scenes.scene(kind, count, seed, levels=None if method == 2 else 4)
+    boxes = bc.boxes.convert(boxes.clip(-1e4, 1e4).round(), "xyxy", "xywh").astype(np.int32)
+    arguments = boxes, scores, threshold, 0.3, top_k, 0.7, method
+    (lowered, rows), (expected, expected_rows) = softNMSBoxes(*arguments), cv2.dnn.softNMSBoxes(*arguments)
+    np.testing.assert_array_equal(rows, expected_rows, strict=True)
+    np.testing.assert_allclose(lowered, expected, rtol=1e-5)

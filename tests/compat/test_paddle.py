@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import boxcull as bc
-from boxcull.compat.paddle import box_coder, multiclass_nms
+from boxcull.compat.paddle import box_coder, matrix_nms, multiclass_nms
 from tests.support import data, runtimes, scenes
 from tests.support import strategies as some
 
@@ -133,3 +133,23 @@ def test_box_coder_names_bad_arguments(name, value):
     }
     with pytest.raises(bc.InputError, match=f"^{name} must"):
         box_coder(**valid | {name: value})
+
+
+@given(
+    some.seeds,
+    st.sampled_from(["clustered", "uniform", "pile", "identical"]),
+    st.integers(1, 300),
+    st.tuples(
+        st.sampled_from([0.0, 0.5]), st.sampled_from([0.0, 0.3]), st.sampled_from([-1, 20]), st.sampled_from([-1, 30]),
+        st.booleans(), st.sampled_from([2.0, 0.5]), st.integers(-1, 2), st.booleans(),
+    ),
+)  # fmt: skip
+def test_live_matrix_nms(seed, kind, rows, options):
+    paddle = pytest.importorskip("paddle")
+    rng = np.random.default_rng(seed)
+    boxes, scores = np.float32(scenes.KINDS[kind](2 * rows, rng)).reshape(2, rows, 4), scenes.scores((2, 3, rows), rng)
+    expected = paddle.vision.ops.matrix_nms(
+        paddle.to_tensor(boxes), paddle.to_tensor(scores), *options, return_index=True
+    )
+    for actual, wanted in zip(matrix_nms(boxes, scores, *options, return_index=True), expected, strict=True):
+        np.testing.assert_allclose(actual, wanted.numpy(), rtol=1e-5, strict=True)

@@ -46,3 +46,16 @@ def test_combined_against_the_reference(seed, rows, boxes_per_row, per_class, to
     padding = [0] * ((min(total, 3 * per_class) if pad_per_class else total) - len(labels))
     assert (kept_scores[0].tolist(), classes[0].tolist()) == ([*expected, *padding], [*labels, *padding])
     assert counts.tolist() == [len(labels)]
+
+
+@data.each_vector("tf.NonMaxSuppressionV5")
+def test_soft_vectors(vector):
+    rows, scores, count = tensorflow.non_max_suppression_v5(**vector.inputs, **vector.attributes)
+    vector.check(selected_indices=rows, selected_scores=scores, valid_outputs=count)
+
+
+def test_sigma_is_half_the_native_one():
+    boxes, scores = scenes.scene("clustered", 90)
+    rows, lowered = tensorflow.non_max_suppression_with_scores(boxes, scores, 50, 0.0, 0.01, soft_nms_sigma=0.25)
+    found = bc.soft_nms(boxes, scores, sigma=0.5, score_threshold=0.01, max_detections=50)
+    assert (rows.tolist(), lowered.tolist()) == (found.indices.tolist(), found.scores.tolist())

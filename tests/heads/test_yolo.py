@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import boxcull as bc
-from boxcull.heads import YoloNmsFree, YoloV5, YoloV8, YoloV8Pose, YoloV8Seg, YoloX
+from boxcull.heads import YoloNmsFree, YoloV5, YoloV8, YoloV8Obb, YoloV8Pose, YoloV8Seg, YoloX
 from tests.heads import families
 from tests.reference import decoding
 from tests.reference import suppression as reference
@@ -145,3 +145,19 @@ def test_finished_detections_are_only_filtered_and_sorted(options, rows):
 def test_raw_predictions_are_not_taken_for_finished_ones():
     with pytest.raises(bc.InputError, match=r"class from 0 to 1.*0\.3 in row 0"):
         YoloNmsFree(num_classes=2)(row_output([5, 5, 9, 9, 0.5, 0.3]))
+
+
+def test_oriented_boxes_are_suppressed_as_polygons():
+    eighth = np.pi / 4
+    output = row_output(
+        [50, 50, 100, 4, 0.9, eighth],
+        [50, 50, 100, 4, 0.8, -eighth],
+        [51, 51, 100, 4, 0.7, eighth],
+        [9, 9, 1, 1, 0.6, np.nan],
+    )
+    (found,) = YoloV8Obb(num_classes=1, max_detections=2)(output)
+    assert (found.box_format, found.indices.tolist()) == ("cxcywhr", [0, 1])
+    corners = found.convert("xyxyxyxy").boxes[0].reshape(4, 2)
+    assert (corners[1] > corners[0]).all()  # the model's angle turns x towards y
+    with pytest.raises(bc.InputError, match="row 3 of image 0"):
+        YoloV8Obb(num_classes=1)(output)

@@ -23,7 +23,12 @@ def overlaps(box, others, overlap="iou", pixel_offset=0):
         shared = sides.clip(0).prod(axis=1)
         own, theirs = area(box[None], pixel_offset), area(others, pixel_offset)
         ratio = shared / (np.minimum(own, theirs) if overlap == "ios" else own + theirs - shared)
-    return np.where(ratio > 0, ratio, 0)
+        ratio = np.where(ratio > 0, ratio, 0)
+        if overlap == "diou":
+            shift = ((box[:2] - others[:, :2]) + (box[2:] - others[:, 2:])) / 2
+            span = np.maximum(box[2:], others[:, 2:]) - np.minimum(box[:2], others[:, :2]) + pixel_offset
+            ratio = np.nan_to_num(ratio - (shift**2).sum(axis=1) / (span**2).sum(axis=1))
+    return ratio
 
 
 def best_first(scores):

@@ -70,6 +70,24 @@ def scene(kind, count, seed=0, dtype=np.float32, levels=None):
     return boxes, scores(count, rng, levels).astype(dtype)
 
 
+def rotated(kind, count, seed=0, dtype=np.float32, levels=None):
+    """cxcywhr boxes and scores. Neighbours point in much the same direction, as duplicates do."""
+    boxes, values = scene(kind, count, seed, dtype, levels)
+    boxes = bc.boxes.convert(boxes, "xyxy", "cxcywh")
+    angles = boxes[:, :2].sum(axis=1) / 5 % 360 + np.random.default_rng(seed).normal(0, 3, count)
+    return np.column_stack([boxes, angles]).astype(dtype), values
+
+
+def masks(count, size, seed=0):
+    """Ellipses in clusters, [count, *size], and scores."""
+    boxes, values = scene("clustered", count, seed)
+    x, y, width, height = bc.boxes.convert(boxes / boxes.max(initial=1) * (size[::-1] * 2), "xyxy", "cxcywh").T[
+        ..., None, None
+    ]
+    rows, columns = np.ogrid[: size[0], : size[1]]
+    return ((columns - x) / width) ** 2 < 0.25 - ((rows - y) / height) ** 2, values
+
+
 def scores(shape, rng, levels=None):
     values = rng.random(shape) if levels is None else rng.integers(1, levels + 1, shape) / levels
     return values.astype(np.float32)

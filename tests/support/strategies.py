@@ -32,3 +32,9 @@ def rearranged(array, how):
 
 
 arrangements = st.sampled_from(["packed", "class-major", "transposed", "reversed", "sliced", "unaligned", "swapped"])
+tree_sizes = st.integers(0, 70) | st.integers(250, 600)  # trees of one, two and three levels
+class_counts = st.sampled_from([1, 3, 40])
+
+
+def labels_for(scores, classes):
+    return np.random.default_rng(len(scores)).integers(0, classes, len(scores))

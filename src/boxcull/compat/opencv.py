@@ -1,15 +1,23 @@
-"""cv2.dnn: NMSBoxes and NMSBoxesBatched."""
+"""cv2.dnn: NMSBoxes, NMSBoxesBatched and softNMSBoxes."""
 
 from typing import Any
 
 import numpy as np
 
 from boxcull import inputs, options
-from boxcull.arrays import FLOAT32, FLOAT64, ArrayLike, returned_like
-from boxcull.engine import flat
-from boxcull.kernels.settings import CORNER_SIZE, KEEP_ALL, OPENCV_IOU, SKIP_NAN_SCORES, Rule
+from boxcull.arrays import FLOAT32, FLOAT64, ArrayLike, all_returned_like, returned_like
+from boxcull.engine import flat, neighbours
+from boxcull.kernels.settings import CORNER_SIZE, KEEP_ALL, OPENCV_IOU, SKIP_NAN_SCORES, Decay, Rule
 
-__all__ = ["NMSBoxes", "NMSBoxesBatched"]
+__all__ = [
+    "SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN",
+    "SOFT_NMSMETHOD_SOFTNMS_LINEAR",
+    "NMSBoxes",
+    "NMSBoxesBatched",
+    "softNMSBoxes",
+]
+
+SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
 
 
 @options.remembered
@@ -92,3 +100,25 @@ def _side_by_side(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     boxes[boxes[:, 2] * boxes[:, 3] == 0] = 0, step, 1, 1  # wherever they lie, boxes of no area coincide
     boxes[:, 0] += np.unique(labels, return_inverse=True)[1] * step
     return boxes
+
+
+def softNMSBoxes(
+    bboxes: ArrayLike,
+    scores: ArrayLike,
+    score_threshold: float,
+    nms_threshold: float,
+    top_k: int = 0,
+    sigma: float = 0.5,
+    method: int = SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN,
+) -> tuple[Any, Any]:
+    """The lowered scores and the int32 rows of xywh `bboxes` [N, 4]; `((), ())` if none stay.
+
+    A score passes at the threshold too, and a positive `top_k` cuts the result. Boxes need not be whole numbers.
+    """
+    threshold, rule = _settings(score_threshold, nms_threshold, 1.0, 0)
+    rule = rule._replace(limit=options.limit("top_k", options.whole("top_k", top_k) or None))
+    gaussian = options.whole("method", method, 1, 2) == SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN
+    decay = Decay(gaussian, 1 / options.positive("sigma", sigma))
+    given = neighbours.Candidates(*_arrays(bboxes, scores), inputs.NO_LABELS, threshold, True, rule, SKIP_NAN_SCORES)
+    rows, lowered = neighbours.soften(given, decay)
+    return all_returned_like((lowered, rows.astype(np.int32)), bboxes) if len(rows) else ((), ())

@@ -1,4 +1,4 @@
-"""PaddlePaddle and FastDeploy: MultiClassNMS and box_coder."""
+"""PaddlePaddle and FastDeploy: MultiClassNMS, matrix_nms and box_coder."""
 
 from typing import Any
 
@@ -6,10 +6,20 @@ import numpy as np
 
 from boxcull import inputs, options
 from boxcull.arrays import ArrayLike, all_returned_like, returned_like
-from boxcull.engine import coding, dense
-from boxcull.kernels.settings import CORNERS, PADDLE_IOU, SKIP_NAN_SCORES, Coding, Rule, Scoring
+from boxcull.engine import coding, dense, flat, neighbours
+from boxcull.kernels.settings import (
+    CORNERS,
+    KEEP_ALL,
+    NO_LIMIT,
+    PADDLE_IOU,
+    SKIP_NAN_SCORES,
+    Coding,
+    Decay,
+    Rule,
+    Scoring,
+)
 
-__all__ = ["box_coder", "multiclass_nms"]
+__all__ = ["box_coder", "matrix_nms", "multiclass_nms"]
 
 _CODE_TYPES = {"encode_center_size": True, "decode_center_size": False}
 
@@ -48,6 +58,17 @@ def _plan(
     return dense.Plan(Scoring(end - first, first, on_invalid=SKIP_NAN_SCORES), thresholds, rule)
 
 
+def _tensors(name: str, boxes: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, inputs.Tensor]:
+    corners, given = inputs.real_array(name, boxes), inputs.any_tensor("scores", scores)
+    if corners.ndim != 3 or corners.shape[2] != 4:
+        raise inputs.wrong_shape(name, "[B, N, 4]", corners.shape)
+    batch, count, _ = corners.shape
+    if len(given.shape) != 3 or given.shape[::2] != (batch, count):
+        raise inputs.wrong_shape("scores", f"[{batch}, C, {count}]", given.shape)
+    inputs.check_size(name, batch * count, NO_LIMIT, "rows, for an int32 index")
+    return corners, inputs.stored("scores", given, 1)
+
+
 def multiclass_nms(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -68,25 +89,65 @@ def multiclass_nms(
     Returns rows [K, 6] as class, score, x1, y1, x2, y2, by image, class and score; int32 [K, 1] holding
     image * N + box; and int32 counts [B].
     """
-    corners, given = inputs.real_array("boxes", boxes), inputs.any_tensor("scores", scores)
-    if corners.ndim != 3 or corners.shape[2] != 4:
-        raise inputs.wrong_shape("boxes", "[B, N, 4]", corners.shape)
-    batch, count, _ = corners.shape
-    if len(given.shape) != 3 or given.shape[::2] != (batch, count):
-        raise inputs.wrong_shape("scores", f"[{batch}, C, {count}]", given.shape)
-    inputs.check_size("boxes", batch * count, options.NO_LIMIT, "rows, for an int32 index")
-    plan = _plan(
-        given.shape[1],
-        score_threshold,
-        nms_top_k,
-        keep_top_k,
-        nms_threshold,
-        normalized,
-        nms_eta,
-        background_label,
-    )
-    kept = dense.detect((inputs.stored("scores", given, 1),), dense.given_boxes(corners), plan)
+    corners, tensor = _tensors("boxes", boxes, scores)
+    _, count, classes = tensor.values.shape
+    plan = _plan(classes, score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label)
+    kept = dense.detect((tensor,), dense.given_boxes(corners), plan)
     return all_returned_like(kept.rows_by_class(plan.scoring.first_column, count), boxes)
+
+
+def matrix_nms(
+    bboxes: ArrayLike,
+    scores: ArrayLike,
+    score_threshold: float,
+    post_threshold: float,
+    nms_top_k: int,
+    keep_top_k: int,
+    use_gaussian: bool = False,
+    gaussian_sigma: float = 2.0,
+    background_label: int = 0,
+    normalized: bool = True,
+    return_index: bool = False,
+    return_rois_num: bool = True,
+    name: str | None = None,
+) -> tuple[Any, Any, Any]:
+    """paddle.vision.ops.matrix_nms, on the inputs of `multiclass_nms`. Here `gaussian_sigma` multiplies the exponent.
+
+    Returns rows [K, 6] by image and lowered score; int32 counts [B] or None; and the index [K, 1] or None.
+    """
+    corners, tensor = _tensors("bboxes", bboxes, scores)
+    _, count, classes = tensor.values.shape
+    plan = _plan(classes, score_threshold, nms_top_k, keep_top_k, 0.0, normalized, 1.0, background_label)
+    decay = Decay(options.flag("use_gaussian", use_gaussian), options.positive("gaussian_sigma", gaussian_sigma))
+    floor, rule = options.number("post_threshold", post_threshold), plan.rule._replace(class_top_k=NO_LIMIT)
+    best = dense.detect(
+        (tensor,),
+        dense.given_boxes(corners),
+        plan._replace(rule=plan.rule._replace(threshold=KEEP_ALL, limit=NO_LIMIT)),
+    )
+
+    images = best.images()
+    given = neighbours.Candidates(
+        best.boxes, best.scores, images * classes + best.labels, -np.inf, True, rule, SKIP_NAN_SCORES
+    )
+    places, lowered = neighbours.decay_at_once(given, decay)
+    only_cut = Rule(KEEP_ALL, class_limit=rule.limit)
+    picks = flat.suppress(flat.no_boxes(len(places)), lowered, images[places], floor, False, only_cut, SKIP_NAN_SCORES)
+    picks = picks[images[places[picks]].argsort(kind="stable")]
+    places = places[picks]
+    rows = np.empty((len(picks), 6), corners.dtype)
+    rows[:, 0], rows[:, 1], rows[:, 2:] = (
+        best.labels[places] + plan.scoring.first_column,
+        lowered[picks],
+        best.boxes.take(places, axis=0),
+    )
+    index, counts = images[places] * count + best.rows[places], np.bincount(images[places], minlength=len(corners))
+    outputs = all_returned_like((rows, counts.astype(np.int32), index.astype(np.int32)[:, None]), bboxes)
+    return (
+        outputs[0],
+        outputs[1] if options.flag("return_rois_num", return_rois_num) else None,
+        outputs[2] if options.flag("return_index", return_index) else None,
+    )
 
 
 def box_coder(

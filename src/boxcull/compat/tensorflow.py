@@ -1,4 +1,4 @@
-"""tf.image: non_max_suppression, its padded form, and combined_non_max_suppression."""
+"""tf.image: non_max_suppression, its padded and soft forms, and combined_non_max_suppression."""
 
 import math
 from typing import Any
@@ -7,10 +7,16 @@ import numpy as np
 
 from boxcull import inputs, options
 from boxcull.arrays import ArrayLike, all_returned_like, returned_like
-from boxcull.engine import dense, flat
-from boxcull.kernels.settings import FLIPPED_IS_SORTED, SKIP_NAN_SCORES, Rule, Scoring
+from boxcull.engine import dense, flat, neighbours
+from boxcull.kernels.settings import FLIPPED_IS_SORTED, SKIP_NAN_SCORES, Decay, Rule, Scoring
 
-__all__ = ["combined_non_max_suppression", "non_max_suppression", "non_max_suppression_padded"]
+__all__ = [
+    "combined_non_max_suppression",
+    "non_max_suppression",
+    "non_max_suppression_padded",
+    "non_max_suppression_v5",
+    "non_max_suppression_with_scores",
+]
 
 
 @options.remembered
@@ -20,10 +26,10 @@ def _settings(max_output_size: Any, iou_threshold: Any, score_threshold: Any) ->
     return options.number("score_threshold", score_threshold), rule
 
 
-def _selected(boxes: ArrayLike, scores: ArrayLike, threshold: float, rule: Rule) -> np.ndarray:
+def _candidates(boxes: ArrayLike, scores: ArrayLike, threshold: float, rule: Rule) -> neighbours.Candidates:
     corners = inputs.box_list("boxes", boxes)
     scores = inputs.score_list("scores", scores, len(corners))
-    return flat.suppress(corners, scores, inputs.NO_LABELS, threshold, False, rule, SKIP_NAN_SCORES).astype(np.int32)
+    return neighbours.Candidates(corners, scores, inputs.NO_LABELS, threshold, False, rule, SKIP_NAN_SCORES)
 
 
 def non_max_suppression(
@@ -35,7 +41,8 @@ def non_max_suppression(
     name: str | None = None,
 ) -> Any:
     """The int32 rows of `boxes` [N, 4] that stay, best first. A box is any two opposite corners; `name` is unused."""
-    return returned_like(_selected(boxes, scores, *_settings(max_output_size, iou_threshold, score_threshold)), boxes)
+    given = _candidates(boxes, scores, *_settings(max_output_size, iou_threshold, score_threshold))
+    return returned_like(flat.suppress(*given).astype(np.int32), boxes)
 
 
 def non_max_suppression_padded(
@@ -48,14 +55,54 @@ def non_max_suppression_padded(
     name: str | None = None,
 ) -> tuple[Any, Any]:
     """NonMaxSuppressionV4: the rows, padded with zeros if asked, and an int32 count of the valid ones."""
+    rows, _, count = non_max_suppression_v5(
+        boxes, scores, max_output_size, iou_threshold, score_threshold, 0.0, pad_to_max_output_size
+    )
+    return rows, count
+
+
+def non_max_suppression_with_scores(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    max_output_size: int,
+    iou_threshold: float = 0.5,
+    score_threshold: float = -math.inf,
+    soft_nms_sigma: float = 0.0,
+    name: str | None = None,
+) -> tuple[Any, Any]:
+    """The rows and their scores. With a positive `soft_nms_sigma`, `iou_threshold` is not used, and an IoU of u
+    multiplies a score by exp(-0.5 * u**2 / soft_nms_sigma).
+    """
+    return non_max_suppression_v5(boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma)[:2]
+
+
+def non_max_suppression_v5(
+    boxes: ArrayLike,
+    scores: ArrayLike,
+    max_output_size: int,
+    iou_threshold: float,
+    score_threshold: float,
+    soft_nms_sigma: float,
+    pad_to_max_output_size: bool = False,
+    name: str | None = None,
+) -> tuple[Any, Any, Any]:
+    """tf.raw_ops.NonMaxSuppressionV5: rows and scores, padded with zeros if asked, and an int32 count."""
     threshold, rule = _settings(max_output_size, iou_threshold, score_threshold)
-    padded = options.flag("pad_to_max_output_size", pad_to_max_output_size)
+    sigma, padded = (
+        options.number("soft_nms_sigma", soft_nms_sigma, 0),
+        options.flag("pad_to_max_output_size", pad_to_max_output_size),
+    )
     inputs.check_size("the padded output", rule.limit * padded, inputs.MAX_ROWS, "rows")
-    rows = _selected(boxes, scores, threshold, rule)
-    count = np.array(len(rows), np.int32)
+    given = _candidates(boxes, scores, threshold, rule)
+    if sigma:
+        rows, kept_scores = neighbours.soften(given, Decay(True, 0.5 / options.positive("soft_nms_sigma", sigma)))
+    else:
+        kept_scores = given.scores[rows := flat.suppress(*given)]
+    count = len(rows)
+    outputs = rows.astype(np.int32), kept_scores
     if padded:
-        rows = np.concatenate((rows, np.zeros(rule.limit - len(rows), np.int32)))
-    return all_returned_like((rows, count), boxes)
+        outputs = np.pad(outputs[0], (0, rule.limit - count)), np.pad(kept_scores, (0, rule.limit - count))
+    return all_returned_like((*outputs, np.array(count, np.int32)), boxes)
 
 
 @options.remembered

@@ -200,11 +200,8 @@ def _suppress(
     boxes: np.ndarray, scores: np.ndarray, table: np.ndarray, images: np.ndarray, cuts: np.ndarray, plan: Plan
 ) -> Kept:
     keep = kernels.gather.kept_candidates[boxes.dtype, scores.dtype]
-    if len(scores) <= threads.LONG_CALL_BOXES:
-        result = keep(boxes, scores, table, images, cuts, plan.by_class, plan.rule, threads.NEVER_STOP)
-    else:
-        result = threads.interruptible(keep, boxes, scores, table, images, cuts, plan.by_class, plan.rule)
-    kept, valid = result
+    long = len(scores) > threads.LONG_CALL_BOXES
+    kept, valid = threads.call(keep, long, boxes, scores, table, images, cuts, plan.by_class, plan.rule)
     return Kept(*kept) if valid else _suppress_around_invalid(boxes, scores, table, images, cuts, plan)
 
 

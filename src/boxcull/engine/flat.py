@@ -3,8 +3,13 @@
 import numpy as np
 
 from boxcull import kernels
+from boxcull.arrays import FLOAT32
 from boxcull.engine import threads, validity
-from boxcull.kernels.settings import DROP, FLIPPED_IS_INVALID, RAISE, Rule
+from boxcull.inputs import NO_LABELS
+from boxcull.kernels.settings import DROP, FLIPPED_IS_INVALID, KEEP_ALL, RAISE, Rule
+
+_ZERO = bytes(4)
+_ONLY_ORDER = Rule(KEEP_ALL)
 
 
 def passing(scores: np.ndarray, threshold: float | np.ndarray, inclusive: bool) -> np.ndarray:
@@ -12,6 +17,16 @@ def passing(scores: np.ndarray, threshold: float | np.ndarray, inclusive: bool) 
     with np.errstate(over="ignore"):
         rounded = np.asarray(threshold).astype(scores.dtype)
     return scores >= rounded if inclusive else scores > rounded
+
+
+def no_boxes(count: int) -> np.ndarray:
+    """Boxes of no area, which take no memory."""
+    return np.ndarray((count, 4), FLOAT32, _ZERO, strides=(0, 0))
+
+
+def order_of(scores: np.ndarray) -> np.ndarray:
+    """The rows by falling score, stably; several times faster than NumPy's stable sort."""
+    return suppress(no_boxes(len(scores)), scores, NO_LABELS, -np.inf, True, _ONLY_ORDER, RAISE)
 
 
 def suppress(
@@ -28,7 +43,7 @@ def suppress(
     if len(scores) <= threads.LONG_CALL_BOXES:
         rows, clean = nms(boxes, scores, labels, score_threshold, inclusive, rule, threads.NEVER_STOP)
     else:
-        rows, clean = threads.interruptible(nms, boxes, scores, labels, score_threshold, inclusive, rule)
+        rows, clean = threads.call(nms, True, boxes, scores, labels, score_threshold, inclusive, rule)
     if clean:
         return rows
 

@@ -13,9 +13,7 @@ _PIXELS_PER_CALL = 1 << 28  # between calls Python can answer Ctrl-C
 def assemble(prototypes: Tensor, coefficients: np.ndarray, kept: Kept, size: tuple[int, int]) -> np.ndarray:
     """bool [detections, height, width], from prototypes [images, h, w, M] and coefficients [detections, M]."""
     pixels = size[0] * size[1]
-    inputs.check_size(
-        "the masks (set max_detections for fewer)", len(kept.rows) * pixels, 4 * inputs.MAX_VALUES, "pixels"
-    )
+    inputs.check_size("the masks (set max_detections for fewer)", len(kept.rows) * pixels, inputs.MAX_PIXELS, "pixels")
     masks = np.zeros((len(kept.rows), *size), bool)
     coefficients, boxes = coefficients.astype(prototypes.real_type, copy=False), kept.boxes.astype(FLOAT64)
     kernel = kernels.masks.assemble[prototypes.values.dtype]

@@ -95,11 +95,13 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item], threads: int) 
     return results
 
 
-def interruptible(kernel: Callable[..., Result], *arguments: Any) -> Result:
-    """Call a kernel whose last argument is a stop flag, in such a way that Ctrl-C ends it.
+def call(kernel: Callable[..., Result], may_be_long: bool, *arguments: Any) -> Result:
+    """Call a kernel whose last argument is a stop flag; if it may be long, in such a way that Ctrl-C ends it.
 
     Python handles signals only on the main thread, and only between calls: so that thread just waits.
     """
+    if not may_be_long:
+        return kernel(*arguments, NEVER_STOP)
     stop = np.zeros(1, np.uint8)
     on_main = threading.current_thread() is threading.main_thread()
     future = _submit(kernel, *arguments, stop) if on_main else None

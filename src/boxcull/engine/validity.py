@@ -3,7 +3,7 @@
 import numpy as np
 
 from boxcull.errors import InputError
-from boxcull.kernels.settings import CENTER_SIZE, CORNERS, FLIPPED_IS_INVALID, Rule
+from boxcull.kernels.settings import CENTER_SIZE, CORNERS, FLIPPED_AS_GIVEN, FLIPPED_IS_INVALID, Rule
 
 _DROP_HINT = ' (on_invalid="drop" leaves such rows out)'
 
@@ -23,14 +23,20 @@ def invalid_boxes(boxes: np.ndarray, rule: Rule) -> np.ndarray:
     return invalid.any(axis=1)
 
 
-def box_error(place: str, box: np.ndarray, rule: Rule, can_drop: bool) -> InputError:
+def refusal(expected: str, place: str, box: np.ndarray, can_drop: bool) -> InputError:
     """The error for an invalid box. `place` is as "row 3"."""
-    came = f"got [{', '.join(f'{x:g}' for x in box)}] in {place}"
-    hint = _DROP_HINT * can_drop
-    if invalid_boxes(box[None], rule._replace(flipped=-1))[0]:
-        return InputError(f"boxes must be finite, {came}{hint}")
+    question = "" if expected == "be finite" else ": is box_format right?"
+    return InputError(
+        f"boxes must {expected}, got [{', '.join(f'{x:g}' for x in box)}] in {place}{question}{_DROP_HINT * can_drop}"
+    )
+
+
+def box_error(place: str, box: np.ndarray, rule: Rule, can_drop: bool) -> InputError:
+    """The error for one of `invalid_boxes`."""
+    if invalid_boxes(box[None], rule._replace(flipped=FLIPPED_AS_GIVEN))[0]:
+        return refusal("be finite", place, box, can_drop)
     expected = "x1 <= x2 and y1 <= y2" if rule.box_format == CORNERS else "no negative width or height"
-    return InputError(f"boxes must have {expected}, {came}: is box_format right?{hint}")
+    return refusal(f"have {expected}", place, box, can_drop)
 
 
 def nan_error(place: str, can_drop: bool = True) -> InputError:

@@ -3,6 +3,7 @@
 from boxcull.heads.base import Head
 from boxcull.heads.dfl import Dfl
 from boxcull.heads.nms_free import YoloNmsFree
+from boxcull.heads.oriented import YoloV8Obb
 from boxcull.heads.rcnn import Rcnn
 from boxcull.heads.rpn import Rpn
 from boxcull.heads.ssd import Ssd
@@ -19,6 +20,7 @@ __all__ = [
     "YoloNmsFree",
     "YoloV5",
     "YoloV8",
+    "YoloV8Obb",
     "YoloV8Pose",
     "YoloV8Seg",
     "YoloX",

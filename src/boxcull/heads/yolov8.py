@@ -40,12 +40,15 @@ def what_would_fit(shape: Shape, num_classes: int) -> str:
     heads += [f"YoloV5 or YoloX with num_classes={columns - 5}"] * (columns > 5)
     heads += [f"YoloV8Seg(num_classes={num_classes}, num_masks={extra})"] * (extra > 1)
     heads += [f"YoloV8Pose(num_classes={num_classes}, num_keypoints={extra // 3})"] * (extra > 1 and extra % 3 == 0)
+    heads += [f"YoloV8Obb(num_classes={num_classes})"] * (extra == 1)
     heads += ["YoloNmsFree"] * (columns == 6)
     return f". With {columns} values per box it would fit {'; '.join(heads)}" if heads else ""
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class _YoloV8Family(Head):
+class YoloV8Family(Head):
+    """What YOLOv8's tasks share: rows of cxcywh and class probabilities, and then each task's own columns."""
+
     num_classes: int
     input_size: tuple[int, int] | None = None
     normalized: bool = False
@@ -83,7 +86,7 @@ class _YoloV8Family(Head):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class YoloV8(_YoloV8Family):
+class YoloV8(YoloV8Family):
     """`head(output)` for [B, 4 + C, N] or its transpose: cxcywh, then class probabilities.
 
     Or `head(boxes, scores)`, where the model gives the two parts as separate tensors.
@@ -123,7 +126,7 @@ class YoloV8(_YoloV8Family):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class YoloV8Pose(_YoloV8Family):
+class YoloV8Pose(YoloV8Family):
     """`head(output)` for [B, 4 + C + K * D, N] or its transpose. Fills `keypoints`. Other options are as in `YoloV8`.
 
     Attributes:
@@ -155,7 +158,7 @@ class YoloV8Pose(_YoloV8Family):
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
-class YoloV8Seg(_YoloV8Family):
+class YoloV8Seg(YoloV8Family):
     """`head(output, prototypes)` for [B, 4 + C + M, N] and [B, M, h, w], in either axis order.
 
     Fills `masks`, at `input_size`: a pixel is set where it lies in the box and the bilinear enlargement of

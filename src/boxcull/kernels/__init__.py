@@ -1,7 +1,25 @@
 """The only code that imports Numba. A module here loads on first use, so `import boxcull` stays quick."""
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from boxcull.kernels import (
+        bitmasks,
+        claim,
+        columns,
+        decay,
+        decode,
+        fusion,
+        gather,
+        greedy,
+        masks,
+        overlap,
+        peaks,
+        quads,
+        select,
+        tree,
+    )
 
 
 def __getattr__(name: str) -> Any:

@@ -60,6 +60,11 @@ def _numba_type(declared: Any) -> Any:
     return types.NamedTuple([_SCALARS[field] for field in get_type_hints(declared).values()], declared)
 
 
+def record(kind: Any, *fields: Any) -> Any:
+    """The type of a named tuple whose fields are not all scalars."""
+    return types.NamedTuple([_numba_type(field) for field in fields], kind)
+
+
 class _Announcer(event.Listener):
     """Logs the first compilation that it sees, so that a load from the cache stays silent."""
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from boxcull.kernels.jit import Array, Real, inline, kernel, output, packed
 from boxcull.kernels.memory import empty
-from boxcull.kernels.settings import IOS, IOU, LANES, PADDLE_IOU
+from boxcull.kernels.settings import DIOU, IOS, IOU, LANES, PADDLE_IOU
 from boxcull.kernels.simd import Lanes, convert, load, maximum, minimum, select, store
 
 # Boxes are held column-wise, as x1, y1, x2, y2 and area.
@@ -53,6 +53,12 @@ def overlaps(box: Box, others: Box, measure: int, pixel_offset: Real) -> Lanes:
     ratio = shared / ((area + other_area) - shared)
     if measure == IOU:
         return ratio
+    if measure == DIOU:
+        # Less the squared distance of the centres, as a share of the squared diagonal of a box around both.
+        dx, dy = ((x1 - other_x1) + (x2 - other_x2)) * 0.5, ((y1 - other_y1) + (y2 - other_y2)) * 0.5
+        span_x = (maximum(x2, other_x2) - minimum(x1, other_x1)) + pixel_offset
+        span_y = (maximum(y2, other_y2) - minimum(y1, other_y1)) + pixel_offset
+        return maximum(ratio, 0) - (dx * dx + dy * dy) / (span_x * span_x + span_y * span_y)
     # OpenCV goes by way of a float32 distance, which it takes to be 0 between two boxes of no area.
     ratio = convert(1 - convert(1 - ratio, np.float32), ratio)
     return select(area + other_area <= OPENCV_NO_AREA, 1, ratio)
@@ -69,7 +75,8 @@ def overlap_matrix(
     for i in range(rows):
         box = box_at(first, first_row + i)
         for start in range(0, count, LANES):
-            ratios = maximum(overlaps(box, boxes_at(second, start), measure, offset), 0)  # NaN becomes 0
+            ratios = overlaps(box, boxes_at(second, start), measure, offset)
+            ratios = select(ratios != ratios, 0, ratios)
             if start + LANES <= count:
                 store(matrix, (i, start), ratios)
             else:

@@ -15,8 +15,9 @@ MAX_CANDIDATES = 100_000_000  # per image; each takes up to about 100 bytes of w
 # Rule.measure
 IOU = 0
 IOS = 1
-PADDLE_IOU = 2
-OPENCV_IOU = 3
+DIOU = 2
+PADDLE_IOU = 3
+OPENCV_IOU = 4
 
 # Rule.box_format. IoU does not change when the axes swap, so yxyx boxes are worked as CORNERS.
 CORNERS = 0
@@ -42,6 +43,13 @@ class Rule(NamedTuple):
     class_limit: int = NO_LIMIT  # boxes per class, after it
     eta: float = 1.0  # below 1, scales a threshold above 0.5 after each kept box
     class_first_ties: bool = False  # equal scores go by class and then row, not by row and then class
+
+
+class Decay(NamedTuple):
+    """How an overlap u lowers a score."""
+
+    gaussian: bool  # by exp(-sharpness * u * u), or else by 1 - u
+    sharpness: float
 
 
 # Scoring.activation

@@ -176,6 +176,27 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return word(word), lambda _, builder, __, values: builder.cttz(values[0], cgutils.true_bit)
 
 
+@intrinsic
+def highest_bit(_: Any, word: Any) -> Any:
+    """The position of the highest set bit of a non-zero int64."""
+    return word(word), lambda _, builder, __, values: builder.sub(_INT64(63), builder.ctlz(values[0], cgutils.true_bit))
+
+
+@intrinsic
+def count_bits(_: Any, word: Any) -> Any:
+    return word(word), lambda _, builder, __, values: builder.ctpop(values[0])
+
+
+@intrinsic
+def as_mask(_: Any, word: Any) -> Any:
+    """The reverse of `bits`, for LANES lanes."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.bitcast(builder.trunc(values[0], ir.IntType(LANES)), ir.VectorType(ir.IntType(1), LANES))
+
+    return Vector(types.boolean)(word), emit
+
+
 def _reduction(emit_pair: Callable[..., Any]) -> Any:
     """Fold a vector by halves: a fixed order, so that sums agree on every processor."""
 
@@ -196,6 +217,7 @@ def _reduction(emit_pair: Callable[..., Any]) -> Any:
 
 total = _reduction(_instruction("fadd", "add"))
 largest = _reduction(_pick(">"))
+smallest = _reduction(_pick("<"))
 
 
 def element_type(like: Any) -> Any:
@@ -370,16 +392,23 @@ def store_pairs(_: Any, flat: Any, index: Any, first: Any, last: Any) -> Any:
     return types.none(flat, index, first, last), emit
 
 
-@intrinsic
-def swap_pairs(_: Any, vector: Any) -> Any:
-    """Lane 0 changes places with lane 1, 2 with 3, and so on."""
-    picks = [lane ^ 1 for lane in range(LANES)]
-    return vector(vector), lambda _, builder, __, values: _shuffle(builder, values[0], values[0], picks)
+def _permutation(source_of: Callable[[int], int]) -> Any:
+    def permute(_: Any, vector: Any) -> Any:
+        picks = [source_of(lane) for lane in range(LANES)]
+        return vector(vector), lambda _, builder, __, values: _shuffle(builder, values[0], values[0], picks)
+
+    return intrinsic(permute)
+
+
+#: Lane 0 changes places with lane 1, 2 with 3, and so on.
+swap_pairs = _permutation(lambda lane: lane ^ 1)
+#: Transposes a vector that is read as a 4 x 4 matrix.
+transpose_fours = _permutation(lambda lane: lane % 4 * 4 + lane // 4)
 
 
 @intrinsic
 def load_repeated(_: Any, flat: Any, index: Any) -> Any:
-    """Read one box from a flat array, and fill a vector with copies of it."""
+    """Read four numbers from a flat array, and fill a vector with copies of them."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         box = builder.load(_address(context, builder, signature, values, Vector(flat.dtype, 4)), align=1)

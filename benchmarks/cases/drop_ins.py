@@ -1,0 +1,76 @@
+"""The drop-ins against their originals, on the arguments that those take."""
+
+import functools
+
+import numpy as np
+
+import boxcull as bc
+from benchmarks import peers
+from benchmarks.cases.nms import scene_inputs
+from benchmarks.harness import Case, Contender
+from tests.support import runtimes
+
+
+def torchvision_ops():
+    import torchvision
+
+    return torchvision.ops
+
+
+def opencv_dnn():
+    import cv2
+
+    return cv2.dnn
+
+
+def as_torch(*arrays):
+    return map(peers.one_thread_torch().from_numpy, arrays)
+
+
+def as_xywh(boxes):
+    return bc.boxes.convert(np.float64(boxes - boxes.min()), "xyxy", "xywh")
+
+
+def labels_of(boxes):
+    return np.int32(boxes[:, 0] // 200 % 5)
+
+
+DROP_INS = {
+    ("torchvision", "nms"): (torchvision_ops, lambda boxes, scores: (*as_torch(boxes, scores), 0.5)),
+    ("torchvision", "batched_nms"): (
+        torchvision_ops,
+        lambda boxes, scores: (*as_torch(boxes, scores, np.int64(labels_of(boxes))), 0.5),
+    ),
+    ("opencv", "NMSBoxes"): (opencv_dnn, lambda boxes, scores: (as_xywh(boxes), scores, 0, 0.5)),
+    ("opencv", "NMSBoxesBatched"): (
+        opencv_dnn,
+        lambda boxes, scores: (as_xywh(boxes), scores, labels_of(boxes), 0, 0.5),
+    ),
+}
+
+
+def calling(module, function, arguments):
+    return Contender(lambda given: functools.partial(getattr(module(), function), *arguments(*given[:2])), np.asarray)
+
+
+def onnx_arguments(given):
+    return given[0][None], given[1][None, None], len(given[0]), 0.5
+
+
+def cases():
+    for count, target in ((100, 2), (1_000, 8)):
+        inputs = functools.partial(scene_inputs, "clustered", count)
+        for (runtime, function), (original, arguments) in DROP_INS.items():
+            ours = calling(functools.partial(getattr, bc.compat, runtime), function, arguments)
+            yield Case(
+                f"drop-in {runtime}.{function}, {count:,} boxes",
+                inputs,
+                ours,
+                {runtime: calling(original, function, arguments)},
+                target,
+            )
+        ours = Contender(lambda given: functools.partial(bc.compat.onnx.non_max_suppression, *onnx_arguments(given)))
+        original = Contender(lambda given: runtimes.onnxruntime_nms(*onnx_arguments(given)))
+        yield Case(
+            f"drop-in onnx.non_max_suppression, {count:,} boxes", inputs, ours, {"onnxruntime": original}, target
+        )

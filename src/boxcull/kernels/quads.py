@@ -1,0 +1,137 @@
+"""The true overlap of rotated boxes and other quadrilaterals, always worked in float64.
+
+The area under a polygon's top edges, less that under its bottom edges, is the polygon. So the area that
+two polygons share is a signed sum, over all pairs of edges, of the area between the two edges where they
+span the same x. Four edges by four make one vector. No corner is ever classed as inside or outside, so
+boxes that touch, nest or coincide need no special case.
+"""
+
+import numpy as np
+
+from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
+from boxcull.kernels.settings import IOS
+from boxcull.kernels.simd import Lanes, load_repeated, maximum, minimum, select, total, transpose_fours
+
+# A quad's row. Corners are given from an origin of its own, so that a small box far away keeps its digits;
+# and the first corner stands again at the end, so that each edge's two ends can be read as vectors.
+_XS, _YS, _ORIGIN_X, _ORIGIN_Y, _AREA, _REACH = 0, 5, 10, 11, 12, 13
+QUAD_FIELDS = 14
+_ROUNDING = 1e-14  # bounds the error of an area, as a share of the squared reach
+
+
+@inline
+def _heights(x0: Lanes, y0: Lanes, x1: Lanes, y1: Lanes, left: Lanes, right: Lanes) -> tuple[Lanes, Lanes]:
+    slope = (y1 - y0) / (x1 - x0)
+    return y0 + (left - x0) * slope, y0 + (right - x0) * slope
+
+
+@inline
+def _shared_area(a: Array, b: Array) -> float:
+    dx, dy = b[_ORIGIN_X] - a[_ORIGIN_X], b[_ORIGIN_Y] - a[_ORIGIN_Y]
+    ax0, ax1 = load_repeated(a, _XS), load_repeated(a, _XS + 1)
+    ay0, ay1 = load_repeated(a, _YS), load_repeated(a, _YS + 1)
+    bx0, bx1 = transpose_fours(load_repeated(b, _XS) + dx), transpose_fours(load_repeated(b, _XS + 1) + dx)
+    by0, by1 = transpose_fours(load_repeated(b, _YS) + dy), transpose_fours(load_repeated(b, _YS + 1) + dy)
+    left = maximum(minimum(ax0, ax1), minimum(bx0, bx1))
+    right = minimum(maximum(ax0, ax1), maximum(bx0, bx1))
+    a_left, a_right = _heights(ax0, ay0, ax1, ay1, left, right)
+    b_left, b_right = _heights(bx0, by0, bx1, by1, left, right)
+    first, last = a_left - b_left, a_right - b_right
+    gaps = maximum(first, 0 - first) + maximum(last, 0 - last)
+    heights = select(first * last < 0, (first * first + last * last) / gaps, gaps)  # two triangles, or a trapezium
+    between = select(right > left, heights * (right - left), 0)
+    return abs(total(select((ax0 < ax1) ^ (bx0 < bx1), between, 0 - between))) * 0.25
+
+
+@inline
+def quad_overlap(a: Array, b: Array, measure: int) -> float:
+    shared, smaller = _shared_area(a, b), min(a[_AREA], b[_AREA])
+    error = _ROUNDING * min(a[_REACH], b[_REACH]) * max(a[_REACH], b[_REACH])
+    if not min(shared, smaller) > min(error, 0.5 * smaller) or smaller == 0:
+        return 0.0
+    if shared > smaller - min(error, 0.25 * smaller):
+        shared = smaller
+    return shared / (smaller if measure == IOS else (a[_AREA] + b[_AREA]) - shared)
+
+
+@inline
+def _sine_and_cosine(degrees: float) -> tuple[float, float]:
+    """Exact at right angles. A box is the same after half a turn, so the common sign does not matter."""
+    degrees = degrees if abs(degrees) < 1e9 else np.fmod(degrees, 360.0)
+    quarters = np.rint(degrees / 90)
+    radians = np.radians(degrees - 90 * quarters)
+    sine, cosine = np.sin(radians), np.cos(radians)
+    return (cosine, -sine) if np.int64(quarters) & 1 else (sine, cosine)
+
+
+@inline
+def _turn(quad: Array, corner: int) -> float:
+    """Twice the signed area of the triangle that `corner` makes with the next two."""
+    a, b, c = corner, (corner + 1) & 3, (corner + 2) & 3
+    return (quad[_XS + b] - quad[_XS + a]) * (quad[_YS + c] - quad[_YS + a]) - (quad[_YS + b] - quad[_YS + a]) * (
+        quad[_XS + c] - quad[_XS + a]
+    )
+
+
+@inline
+def _from_angle(box: Array, quad: Array) -> bool:
+    width, height = np.float64(box[2]), np.float64(box[3])
+    sine, cosine = _sine_and_cosine(np.float64(box[4]))  # anticlockwise on the screen, where y points down
+    for corner, (along, across) in enumerate(((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))):
+        quad[_XS + corner] = along * width * cosine + across * height * sine
+        quad[_YS + corner] = across * height * cosine - along * width * sine
+    quad[_AREA] = width * height
+    return box[2] >= 0 and box[3] >= 0
+
+
+@inline
+def _from_corners(box: Array, quad: Array) -> bool:
+    for corner in range(4):
+        quad[_XS + corner] = np.float64(box[2 * corner]) - box[0]
+        quad[_YS + corner] = np.float64(box[2 * corner + 1]) - box[1]
+    first, second, third, fourth = _turn(quad, 0), _turn(quad, 1), _turn(quad, 2), _turn(quad, 3)
+    quad[_AREA] = abs(first + third) * 0.5
+    return first * third >= 0 or second * fourth >= 0  # else no diagonal lies inside: the sides cross
+
+
+@loop
+def _prepare(boxes: Array, quads: Array, extents: Array) -> None:
+    for row in range(len(boxes)):
+        box, quad = boxes[row], quads[row]
+        valid = _from_angle(box, quad) if boxes.shape[1] == 5 else _from_corners(box, quad)
+        quad[_XS + 4], quad[_YS + 4], quad[_ORIGIN_X], quad[_ORIGIN_Y] = quad[_XS], quad[_YS], box[0], box[1]
+        quad[_REACH] = 0
+        for axis, at in enumerate((_XS, _YS)):
+            low, high = (
+                min(quad[at], quad[at + 1], quad[at + 2], quad[at + 3]),
+                max(quad[at], quad[at + 1], quad[at + 2], quad[at + 3]),
+            )
+            extents[row, axis], extents[row, 2 + axis] = box[axis] + low, box[axis] + high
+            quad[_REACH] += high - low
+        if not valid or np.isnan(quad[_AREA] + quad[_XS + 1]):  # min and max may have lost a NaN
+            extents[row, 0] = np.nan
+
+
+@kernel(lambda real: (strided(real, 2), output(np.float64, 2), output(np.float64, 2)))
+def prepare(boxes: Array, quads: Array, extents: Array) -> None:
+    """Fill `quads` and their upright `extents` from cxcywhr or xyxyxyxy. An invalid box gets no finite extent."""
+    _prepare(boxes, quads, extents)
+
+
+@loop
+def _fill_matrix(
+    first: Array, first_extents: Array, second: Array, second_extents: Array, measure: int, matrix: Array
+) -> None:
+    for i in range(len(first)):
+        x1, y1, x2, y2 = first_extents[i, 0], first_extents[i, 1], first_extents[i, 2], first_extents[i, 3]
+        for j in range(len(second)):
+            other = second_extents[j]
+            meet = (other[0] <= x2) & (other[1] <= y2) & (other[2] >= x1) & (other[3] >= y1)
+            matrix[i, j] = quad_overlap(first[i], second[j], measure) if meet else 0
+
+
+@kernel(lambda real: (*[packed(np.float64, 2)] * 4, int, output(real, 2)))
+def overlap_matrix(
+    first: Array, first_extents: Array, second: Array, second_extents: Array, measure: int, matrix: Array
+) -> None:
+    _fill_matrix(first, first_extents, second, second_extents, measure, matrix)
