@@ -31,7 +31,7 @@ def read(tmp_path):
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", "\t"),
-        CLEAN.replace(",", ", "),
+        CLEAN.replace(",", " , "),
         "sep=;\n" + CLEAN.replace(",", ";"),
         re.sub(r"(\d)\.", r"\1,", CLEAN.replace(",", ";")),
         re.sub(r"[^,\n]+", r'"\g<0>"', CLEAN),

@@ -131,7 +131,8 @@ class CsvTable(Table):
         if name in self.fields.box or name in (self.fields.roles.get("image"), self.fields.roles.get("class_name")):
             return values
         if name in self._identifying:
-            return [as_key(text) if text else "" for text in values]
+            ids = {text: key for text in set(values) if type(key := as_key(text)) is int}
+            return [ids.get(text, text) for text in values]
         parsed: dict[str, Any] = {"": ""}
         for text in set(column) - {""}:
             parsed[text] = value = _parsed(text, None)

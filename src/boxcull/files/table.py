@@ -86,7 +86,8 @@ def first_row(values: Sequence[Any], test: Callable[[Any], Any]) -> int:
 def as_key(value: Any) -> int | str | None:
     """An id or a name in the form in which it is compared; None if it can be neither."""
     if type(value) is str:
-        return int(whole[1]) if (whole := _WHOLE.fullmatch(value)) else value or None
+        text = value.strip()
+        return int(whole[1]) if (whole := _WHOLE.fullmatch(text)) else text or None
     return int(value) if type(value) is int or (type(value) is float and value.is_integer()) else None
 
 
