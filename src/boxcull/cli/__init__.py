@@ -10,12 +10,13 @@ from typing import Annotated
 import typer
 
 import boxcull
-from boxcull.cli import demo, nms, output
+from boxcull.cli import demo, fuse, nms, output
 from boxcull.errors import InputError, MissingExtraError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
 app.command()(nms.nms)
+app.command()(fuse.fuse)
 
 
 def _print_version(asked: bool) -> None:

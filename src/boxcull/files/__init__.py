@@ -4,6 +4,7 @@ from boxcull.files.annotations import Annotations, Image, read_annotations
 from boxcull.files.class_names import read_class_names
 from boxcull.files.destination import Destination
 from boxcull.files.fields import Hints
+from boxcull.files.fusing import fuse_files
 from boxcull.files.operations import suppress_file
 from boxcull.files.paths import FORMATS, format_of
 from boxcull.files.predictions import Predictions, read
@@ -18,6 +19,7 @@ __all__ = [
     "Predictions",
     "Writer",
     "format_of",
+    "fuse_files",
     "read",
     "read_annotations",
     "read_class_names",

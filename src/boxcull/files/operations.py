@@ -1,4 +1,4 @@
-"""Suppression and fusion of saved predictions."""
+"""Suppression of saved predictions, and what fusion shares with it."""
 
 import contextlib
 import gc
@@ -19,10 +19,11 @@ class Counts(NamedTuple):
     read: int
     written: int
     images: int
+    unmatched: tuple[PathLike, ...] = ()  # in fusion, the files that have no image in common with another
 
 
 @contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
+def collector_paused() -> Iterator[None]:
     """Records hold no cycles, and searching millions of them for some takes longer than parsing them."""
     was_enabled = gc.isenabled()
     gc.disable()
@@ -33,19 +34,19 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _groups(images: np.ndarray, classes: np.ndarray) -> np.ndarray:
+def groups(images: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """A label for each pair of image and class, so that one call serves a whole file."""
     return images * (classes.max(initial=0) + 1) + classes
 
 
-def _first_of_each(images: np.ndarray, most: int) -> np.ndarray:
+def first_of_each(images: np.ndarray, most: int) -> np.ndarray:
     """The positions of each image's first `most` entries, an image at a time."""
     order = np.argsort(images, kind="stable")
     in_order = images[order]
     return order[np.arange(len(order)) - np.searchsorted(in_order, in_order) < most]
 
 
-@_collector_paused()
+@collector_paused()
 def suppress_file(
     path: PathLike,
     destination: Destination,
@@ -70,12 +71,12 @@ def suppress_file(
         source.boxes,
         source.scores,
         iou_threshold,
-        labels=images if class_agnostic else _groups(images, numbered(source.classes)),
+        labels=images if class_agnostic else groups(images, numbered(source.classes)),
         score_threshold=score_threshold,
         overlap=overlap,
         box_format=source.box_format,
     )
     if most < len(kept):
-        kept = kept[_first_of_each(images[kept], most)]
+        kept = kept[first_of_each(images[kept], most)]
     destination.save_unchanged(source, np.sort(kept).tolist())
     return Counts(len(source), len(kept), int(images.max(initial=-1)) + 1)
