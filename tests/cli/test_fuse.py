@@ -133,3 +133,10 @@ def test_what_cannot_be_fused_is_refused_by_name(name, content, arguments, messa
     save("a.json", [LEFT])
     save(name, content)
     assert message in run(f"fuse a.json {name} -o c.json {arguments}", fails=True)
+
+
+def test_negative_scores_may_be_left_out():
+    save("a.json", [LEFT, LEFT | {"score": -1}])
+    save("b.json", [RIGHT])
+    run("fuse a.json b.json -o c.json --score-threshold 0")
+    assert load("c.json") == [FUSED]

@@ -190,3 +190,11 @@ def test_an_image_name_cannot_lead_out_of_the_folder():
     run("nms a.json -o labels --image-size 200x100")
     assert sorted(os.listdir()) == ["a.json", "labels"]
     assert text("labels/up.txt").startswith("18 ")
+
+
+def test_diou_of_yolo_text_is_measured_in_pixels():
+    save("a.txt", "0 0.5 0.5 0.4 0.4 0.9\n0 0.6 0.5 0.4 0.4 0.8\n")  # IoU 0.6, less 0.04 or nearly nothing
+    command = "nms a.txt -o b.txt --overlap diou --iou-threshold 0.57"
+    assert "--image-size" in run(command, fails=True)
+    assert "Kept 2 of 2" in run(f"{command} --image-size 1000x10")
+    assert "Kept 1 of 2" in run(f"{command} --image-size 10x1000")

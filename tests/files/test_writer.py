@@ -93,3 +93,12 @@ def test_paths_that_cannot_hold_the_results_are_refused_at_once(tmp_path):
         Writer(tmp_path / "out.txt", image_count=2)
     with pytest.raises(bc.InputError, match=r"must end in \.json.*got \.xlsx"):
         Writer(tmp_path / "out.xlsx")
+
+
+def test_a_rotated_box_keeps_its_corners(tmp_path):
+    corners = [20, 0, 40, 10, 20, 50, 0, 40]
+    images = {"a.jpg": bc.Detections([corners], [0.5], box_format="xyxyxyxy")}
+    coco, lines, _, yolo = (written(tmp_path / name, images).read_text() for name in OUTPUTS[:4])
+    assert json.loads(coco)[0]["bbox"] == [0, 0, 40, 50]
+    assert json.loads(coco)[0]["corners"] == json.loads(lines)["corners"] == corners
+    assert yolo == "0 0.1 0.0 0.2 0.1 0.1 0.5 0.0 0.4 0.5\n"

@@ -16,7 +16,7 @@ def nms(
     score_threshold: shared.ScoreThreshold = None,
     max_detections: shared.MaxDetections = None,
     class_agnostic: shared.ClassAgnostic = False,
-    overlap: Annotated[str, typer.Option(help="iou, or ios for the intersection over the smaller box.")] = "iou",
+    overlap: Annotated[str, typer.Option(help="iou, diou, or ios for the intersection over the smaller box.")] = "iou",
     input_format: shared.InputFormat = None,
     field: shared.Field = None,
     box_format: shared.BoxFormat = None,

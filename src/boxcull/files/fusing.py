@@ -50,7 +50,7 @@ def fuse_files(
     starts = np.cumsum([0, *map(len, sources)])
 
     models = [
-        Detections(_corners(source, in_fractions, destination), _scores(source), own_labels)
+        Detections(_corners(source, in_fractions, destination), _scores(source, score_threshold), own_labels)
         for source, own_labels in zip(sources, np.split(labels, starts[1:-1]), strict=True)
     ]
     fused = fuse(models, iou_threshold, weights=weights, score_threshold=score_threshold)
@@ -99,8 +99,9 @@ def _corners(source: Predictions, in_fractions: bool, destination: Destination) 
     return formats.convert(in_pixels.boxes, in_pixels.box_format, "xyxy")
 
 
-def _scores(source: Predictions) -> np.ndarray:
-    if (negative := np.flatnonzero(source.scores < 0)).size:
+def _scores(source: Predictions, threshold: float | None) -> np.ndarray:
+    lowest = -np.inf if threshold is None else options.number("score_threshold", threshold)
+    if (negative := np.flatnonzero((lowest < source.scores) & (source.scores < 0))).size:
         row = int(negative[0])
         raise source.table.refusal(row, source.roles["score"], "at least 0 to weigh a box", source.scores[row].item())
     return source.scores

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxcull import options
+from boxcull.files import conversion
 from boxcull.files.destination import Destination
 from boxcull.files.fields import Hints
 from boxcull.files.paths import PathLike
@@ -67,8 +68,11 @@ def suppress_file(
     destination.refuse_overwriting([path])
     source = read(path, format, hints)
     images = numbered(source.images)
+    boxes = source.boxes
+    if overlap == "diou" and source.table.format == "yolo":  # unlike areas, distances depend on the image's shape
+        boxes = conversion.standard(source, range(len(source))).scaled(False, destination.lookup).boxes
     kept = nms(
-        source.boxes,
+        boxes,
         source.scores,
         iou_threshold,
         labels=images if class_agnostic else groups(images, numbered(source.classes)),

@@ -130,7 +130,7 @@ class Writer:
             triples = np.ones((*found.keypoints.shape[:2], 3), found.keypoints.dtype)  # COCO always has a third number
             triples[..., : found.keypoints.shape[2]] = found.keypoints
             columns["keypoints"] = _shortest(_per_row(triples))
-        return columns
+        return columns | _corner_columns(found)
 
     def _flat_columns(
         self, found: Detections, name: str, size: tuple[int, int], image_id: int | str | None
@@ -147,7 +147,7 @@ class Writer:
         columns.update(zip(("x1", "y1", "x2", "y2"), corners, strict=True))
         if found.keypoints is not None:
             columns["keypoints"] = _shortest(found.keypoints)
-        return columns
+        return columns | _corner_columns(found)
 
     def _csv_rows(self, columns: dict[str, list]) -> list[str]:
         separator = separator_for(self.path)
@@ -166,6 +166,15 @@ def _shortest(numbers: np.ndarray) -> list:
     return (numbers if numbers.dtype == np.float64 else numbers.astype("S32").astype(np.float64)).tolist()
 
 
+def _is_rotated(found: Detections) -> bool:
+    return found.boxes.shape[1] > 4
+
+
+def _corner_columns(found: Detections) -> dict[str, list]:
+    """A rotated box is saved as the upright one around it, and its own corners."""
+    return {"corners": _shortest(found.convert("xyxyxyxy").boxes)} if _is_rotated(found) else {}
+
+
 def _keypoints(found: Detections) -> np.ndarray:
     return np.empty((len(found), 0, 2), found.boxes.dtype) if found.keypoints is None else found.keypoints
 
@@ -179,10 +188,11 @@ def _json_rows(columns: dict[str, list]) -> list[str]:
 
 
 def _yolo_rows(found: Detections, size: tuple[int, int]) -> list[str]:
-    """Class, centre and size as fractions of the image, any keypoints, and last the score."""
+    """Class, centre and size (or a rotated box's corners) as fractions of the image, any keypoints, and last the score."""
     height, width = size
-    boxes, keypoints = formats.convert(found.boxes, found.box_format, "cxcywh"), _keypoints(found)
-    boxes /= np.array((width, height, width, height), boxes.dtype)
+    box_format = "xyxyxyxy" if _is_rotated(found) else "cxcywh"
+    boxes, keypoints = formats.convert(found.boxes, found.box_format, box_format), _keypoints(found)
+    boxes /= np.array((width, height) * (boxes.shape[1] // 2), boxes.dtype)
     keypoints = keypoints / np.array((width, height, 1)[: keypoints.shape[2]], keypoints.dtype)
     rows = zip(found.labels.tolist(), *map(_shortest, (boxes, _per_row(keypoints), found.scores)), strict=True)
     return [" ".join(map(repr, (label, *box, *points, score))) for label, box, points, score in rows]
