@@ -188,7 +188,7 @@ def _json_rows(columns: dict[str, list]) -> list[str]:
 
 
 def _yolo_rows(found: Detections, size: tuple[int, int]) -> list[str]:
-    """Class, centre and size (or a rotated box's corners) as fractions of the image, any keypoints, and last the score."""
+    """Class, centre and size (or rotated corners) as fractions of the image, any keypoints, and last the score."""
     height, width = size
     box_format = "xyxyxyxy" if _is_rotated(found) else "cxcywh"
     boxes, keypoints = formats.convert(found.boxes, found.box_format, box_format), _keypoints(found)
