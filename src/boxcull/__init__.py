@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from boxcull import anchors, boxes, coders, compat, heads
+    from boxcull import anchors, boxes, coders, compat, heads, onnx
     from boxcull.decay import matrix_nms, soft_nms
     from boxcull.detections import Detections
     from boxcull.engine.threads import get_num_threads, set_num_threads
@@ -34,6 +34,7 @@ __all__ = [
     "merge",
     "multiclass_nms",
     "nms",
+    "onnx",
     "set_num_threads",
     "soft_nms",
 ]

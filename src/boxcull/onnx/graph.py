@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boxcull.errors import InputError
 from boxcull.onnx import wiring
-from boxcull.onnx.model import Model, graphs_within, load
+from boxcull.onnx.model import STANDARD_DOMAINS, Model, graphs_within, load
 
 if TYPE_CHECKING:
     import onnx
@@ -24,7 +24,6 @@ EFFICIENT = "EfficientNMS_TRT"
 BATCHED = "BatchedNMSDynamic_TRT"
 STANDARD = "NonMaxSuppression"
 
-_STANDARD_DOMAINS = ("", "ai.onnx")
 _STANDARD_INPUTS = {"max_output_boxes_per_class": 0, "iou_threshold": 0.0, "score_threshold": -float("inf")}
 _KEEP_THE_VALUE = ("Identity", "Reshape", "Squeeze", "Unsqueeze")
 
@@ -65,7 +64,7 @@ def nms_nodes(model: Model) -> list[NmsNode]:
     return [
         described(model, node)
         for node in model.proto.graph.node
-        if is_vendor(node) or (node.op_type == STANDARD and node.domain in _STANDARD_DOMAINS)
+        if is_vendor(node) or (node.op_type == STANDARD and node.domain in STANDARD_DOMAINS)
     ]
 
 
@@ -150,6 +149,6 @@ def inferred_types(model: Model) -> dict[str, onnx.TypeProto]:
 def drop_unused_domains(proto: onnx.ModelProto) -> None:
     """Some runtimes refuse a model that so much as names a domain that they lack."""
     used = {node.domain for graph in graphs_within(proto.graph) for node in graph.node}
-    used.update(_STANDARD_DOMAINS, (opset.domain for function in proto.functions for opset in function.opset_import))
+    used.update(STANDARD_DOMAINS, (opset.domain for function in proto.functions for opset in function.opset_import))
     for opset in [opset for opset in proto.opset_import if opset.domain not in used]:
         proto.opset_import.remove(opset)

@@ -14,6 +14,7 @@ else:
     onnx = import_extra("onnx", "onnx")
 
 MAX_BYTES = 2**31 - 1  # of one protobuf message
+STANDARD_DOMAINS = ("", "ai.onnx")
 
 
 class Model(NamedTuple):
@@ -72,6 +73,11 @@ def load(source: str | os.PathLike[str] | bytes) -> Model:
             f"{name} must be an ONNX model, got {len(content):,} bytes that are not one, or not all of one"
         )
     return Model(proto, name, folder)
+
+
+def standard_opset(proto: onnx.ModelProto) -> int:
+    """The version of the standard operators, or 0 for a model that names none."""
+    return max((opset.version for opset in proto.opset_import if opset.domain in STANDARD_DOMAINS), default=0)
 
 
 def one_line(error: Exception) -> str:

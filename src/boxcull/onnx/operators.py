@@ -1,0 +1,118 @@
+"""The vendor nodes of a graph, checked and matched with the functions in `compat` that compute them."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from boxcull.compat import paddle, tensorrt
+from boxcull.engine.dense import Plan
+from boxcull.errors import InputError
+from boxcull.onnx import graph
+from boxcull.onnx.model import Model, graphs_within, subgraphs
+
+if TYPE_CHECKING:
+    import onnx
+else:
+    from boxcull.onnx.model import onnx
+
+FLOAT, FLOAT16, INT32 = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.TensorProto.INT32
+
+_BATCH, _ROWS, _LIMIT = "batch", "rows", "limit"
+_PADDED = (INT32, (_BATCH, 1)), (FLOAT, (_BATCH, _LIMIT, 4)), (FLOAT, (_BATCH, _LIMIT))
+_ANY_CLASS_COUNT = 1
+
+
+class _Kind(NamedTuple):
+    function: Callable[..., tuple[Any, ...]]  # whose keyword arguments are the node's attributes
+    plan: Callable[..., Plan]  # takes those, in the same order
+    background: str
+    outputs: tuple[tuple[int, tuple[int | str, ...]], ...]  # type and shape; FLOAT stands for that of the boxes
+
+
+_KINDS = {
+    graph.PADDLE: _Kind(
+        paddle.multiclass_nms,
+        functools.partial(paddle._plan, _ANY_CLASS_COUNT),
+        "background_label",
+        ((FLOAT, (_ROWS, 6)), (INT32, (_ROWS, 1)), (INT32, (_BATCH,))),
+    ),
+    graph.EFFICIENT: _Kind(
+        tensorrt.efficient_nms,
+        functools.partial(tensorrt.efficient_plan, _ANY_CLASS_COUNT),
+        "background_class",
+        (*_PADDED, (INT32, (_BATCH, _LIMIT))),
+    ),
+    graph.BATCHED: _Kind(
+        tensorrt.batched_nms, tensorrt.batched_plan, "backgroundLabelId", (*_PADDED, (FLOAT, (_BATCH, _LIMIT)))
+    ),
+}
+
+
+class Operator:
+    """A vendor node whose attributes are complete and valid."""
+
+    def __init__(self, model: Model, proto: onnx.NodeProto) -> None:
+        self.node = graph.described(model, proto)
+        self.place = f"{model.name}: {self.node}"
+        self._kind = _KINDS[self.node.kind]
+        try:
+            self.settings = self._with_defaults(self.node.settings)
+            self.plan = self._kind.plan(*self.settings.values())
+        except InputError as error:
+            raise InputError(f"{self.place}: {error}") from None
+        if extra := [*filter(None, proto.input[len(self.node.inputs) :]), *proto.output[len(self._kind.outputs) :]]:
+            raise InputError(f"{self.place} has more inputs or outputs than the operator: {', '.join(extra)}")
+        self.background: int = self.settings[self._kind.background]
+        self.compute = functools.partial(self._kind.function, **self.settings)
+
+    def _with_defaults(self, given: dict[str, Any]) -> dict[str, Any]:
+        parameters = inspect.signature(self._kind.function).parameters.values()
+        defaults = {each.name: each.default for each in parameters if each.kind is each.KEYWORD_ONLY}
+        # FastDeploy's defaults differ from Paddle's, so neither can stand in.
+        required = [
+            name
+            for name, default in defaults.items()
+            if default is inspect.Parameter.empty or self.node.kind == graph.PADDLE
+        ]
+        if missing := [name for name in required if name not in given]:
+            raise InputError(f"the node lacks {', '.join(missing)}; it must have all of {', '.join(required)}")
+        return {name: given.get(name, default) for name, default in defaults.items()}
+
+    def typed_outputs(self, model: Model, types: Mapping[str, onnx.TypeProto]) -> list[onnx.ValueInfoProto]:
+        """The node's outputs, from the `types` of its inputs. A declared element type or batch size stands."""
+        elements = [types[name].tensor_type.elem_type if name in types else FLOAT for name in self.node.inputs]
+        for name, element in zip(self.node.inputs, elements, strict=True):
+            if element not in (FLOAT, FLOAT16):
+                got = onnx.TensorProto.DataType.Name(element).lower()
+                raise InputError(f"{self.place} must take float32 or float16, got {got} in {name!r}")
+        declared = {
+            value.name: value.type.tensor_type for value in (*model.proto.graph.value_info, *model.proto.graph.output)
+        }
+        values = []
+        for name, (element, sizes) in zip(self.node.outputs, self._kind.outputs, strict=False):
+            shape = [
+                self.plan.rule.limit if size == _LIMIT else None if isinstance(size, str) else size for size in sizes
+            ]
+            given = declared.get(name, onnx.TypeProto.Tensor())
+            value = onnx.helper.make_tensor_value_info(
+                name, given.elem_type or (elements[0] if element == FLOAT else element), shape
+            )
+            if len(given.shape.dim) == len(sizes) and (sizes[0] == _BATCH or given.shape.dim[0].dim_param):
+                value.type.tensor_type.shape.dim[0].CopyFrom(given.shape.dim[0])
+            values.append(value)
+        return values
+
+
+def operators(model: Model) -> dict[int, Operator]:
+    """The model's vendor nodes, by their position in its graph."""
+    nodes = model.proto.graph.node
+    bodies = [onnx.GraphProto(node=function.node) for function in model.proto.functions]
+    bodies += [inner for node in nodes for inner in subgraphs(node)]
+    for node in (node for body in bodies for inner in graphs_within(body) for node in inner.node):
+        if graph.is_vendor(node):
+            raise InputError(
+                f"{model.name}: {graph.described(model, node)} must be in the main graph, "
+                "got it inside a function or an If, Loop or Scan"
+            )
+    return {position: Operator(model, node) for position, node in enumerate(nodes) if graph.is_vendor(node)}

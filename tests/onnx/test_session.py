@@ -1,0 +1,162 @@
+"""The session's interface. What it computes is in test_results."""
+
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnxruntime.capi import onnxruntime_pybind11_state as state
+
+import boxcull as bc
+from tests.onnx import models
+from tests.onnx.models import PADDLE, assert_outputs, node, one_node, vendor_node
+
+PAIR = models.overlapping_pair(PADDLE)
+
+
+def session_of(proto, *arguments, **keywords):
+    return bc.onnx.InferenceSession(proto.SerializeToString(), *arguments, **keywords)
+
+
+def test_an_ordinary_model_is_left_to_onnxruntime(tmp_path):
+    feed = {"x": np.float32([1, -2])}
+    onnx.save(models.model([node("Neg", ["x"], ["y"])], feed, ["y"]), tmp_path / "plain.onnx")
+    session = bc.onnx.InferenceSession(tmp_path / "plain.onnx")
+    assert_outputs(session.run(None, feed), [-feed["x"]])
+    binding = session.io_binding()
+    binding.bind_cpu_input("x", feed["x"])
+    binding.bind_output("y")
+    session.run_with_iobinding(binding)
+    assert_outputs(binding.copy_outputs_to_cpu(), [-feed["x"]])
+
+    code = (
+        "import sys, boxcull; boxcull.onnx.InferenceSession('plain.onnx'); print({'onnx', 'numba'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], cwd=tmp_path, text=True) == "set()\n"
+
+
+def test_onnxruntimes_refusal_of_another_operator_stands():
+    with pytest.raises(state.Fail, match="Mystery"):
+        session_of(models.model([node("Mystery", ["boxes"], ["y"], domain="Paddle")], PAIR, ["y"]))
+
+
+def test_a_missing_extra_gives_the_install_command():
+    code = "import sys, boxcull; sys.modules['onnxruntime'] = None; boxcull.onnx"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.stderr.strip().endswith('pip install ".[onnx]"')
+
+
+def test_a_divided_model_describes_itself_as_a_whole():
+    proto, feed = models.two_stages()
+    onnx.helper.set_model_props(proto, {"names": "cat"})
+    session = session_of(proto, models.quiet(), providers=["CPUExecutionProvider"])
+    assert [(each.name, each.shape) for each in session.get_inputs()] == [("raw", [None] * 3), ("scores", [None] * 3)]
+    assert [(each.name, each.type) for each in session.get_outputs()] == [
+        ("final", "tensor(float)"),
+        ("n", "tensor(int32)"),
+        ("counts", "tensor(int32)"),
+        ("peak", "tensor(float)"),
+    ]
+    assert session.get_modelmeta().custom_metadata_map == {"names": "cat"}
+    assert session.get_session_options().intra_op_num_threads == 1
+    session.set_providers(["CPUExecutionProvider"])
+    assert session.get_providers() == ["CPUExecutionProvider"]
+    _, n, counts, _ = models.two_stages_expected(feed)
+    assert_outputs(session.run(["counts", "n"], feed), [counts, n])
+
+
+def test_threads_share_a_session():
+    proto, feed = models.two_stages()
+    session = session_of(proto)
+    feeds = [feed | {"scores": np.roll(feed["scores"], shift, axis=1)} for shift in range(16)]
+    with ThreadPoolExecutor(4) as pool:
+        for each, results in zip(feeds, pool.map(lambda each: session.run(None, each), feeds), strict=True):
+            assert_outputs(results, models.two_stages_expected(each), 1e-6)
+
+
+def test_a_weight_of_a_later_part_can_be_fed():
+    proto, feed = models.two_stages()
+    proto.graph.input.append(onnx.helper.make_tensor_value_info("shift", onnx.TensorProto.FLOAT, [6]))
+    session = session_of(proto, models.quiet())
+    assert [each.name for each in session.get_overridable_initializers()] == ["shift"]
+    shift = np.arange(6, dtype=np.float32)
+    assert_outputs(session.run(None, feed | {"shift": shift}), models.two_stages_expected(feed, shift), 1e-6)
+    assert_outputs(session.run(None, feed), models.two_stages_expected(feed), 1e-6)
+
+
+def test_nodes_may_stand_in_any_order():
+    proto, feed = models.two_stages()
+    proto.graph.node.reverse()
+    assert_outputs(session_of(proto).run(None, feed), models.two_stages_expected(feed), 1e-6)
+
+
+def test_a_random_tensor_is_drawn_once_for_all_parts():
+    nodes = [
+        node("RandomUniform", [], ["scores"], shape=[1, 1, 1], low=0.1),
+        vendor_node(PADDLE),
+        node("Sub", ["rows", "scores"], ["difference"]),
+    ]
+    feed = {"boxes": PAIR["boxes"][:, :1]}
+    assert session_of(models.model(nodes, feed, ["difference"])).run(None, feed)[0][0, 0, 1] == 0
+
+
+def test_bytes_find_their_weights_where_the_options_say(tmp_path):
+    proto, feed = models.two_stages()
+    onnx.save(proto, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
+    options = models.quiet()
+    options.add_session_config_entry("session.model_external_initializers_file_folder_path", str(tmp_path))
+    session = bc.onnx.InferenceSession((tmp_path / "model.onnx").read_bytes(), options)
+    assert_outputs(session.run(None, feed), models.two_stages_expected(feed), 1e-6)
+
+
+@pytest.mark.parametrize("threshold", [0.05, 0.95])
+def test_lists_and_ort_values_are_feeds_too(threshold):
+    session = bc.onnx.InferenceSession(one_node(PADDLE, PAIR, score_threshold=threshold))
+    expected = session.run(None, PAIR)
+    assert_outputs(session.run(None, {name: array.tolist() for name, array in PAIR.items()}), expected)
+    values = {name: onnxruntime.OrtValue.ortvalue_from_numpy(array.copy()) for name, array in PAIR.items()}
+    assert_outputs([value.numpy() for value in session.run_with_ort_values(None, values)], expected)
+
+
+@pytest.mark.parametrize(("eta", "count"), [(1.0, 2), (0.9, 1)])
+def test_the_threshold_adapts(eta, count):
+    feed = PAIR | {"boxes": np.float32([[[0, 0, 10, 10], [2, 0, 12, 10]]])}
+    session = bc.onnx.InferenceSession(one_node(PADDLE, feed, nms_threshold=0.7, nms_eta=eta))
+    assert session.run(["counts"], feed)[0].tolist() == [count]
+
+
+@pytest.mark.parametrize(
+    ("names", "feed", "error", "message"),
+    [
+        (None, {"boxes": PAIR["boxes"]}, ValueError, "Required inputs.*scores"),
+        (None, PAIR | {"extra": PAIR["boxes"]}, state.InvalidArgument, "extra"),
+        (None, PAIR | {"boxes": PAIR["boxes"].astype(float)}, state.InvalidArgument, "double"),
+        (None, PAIR | {"boxes": PAIR["boxes"][:, :1]}, bc.InputError, r"node 'rows': scores must have shape \[1, C, 1"),
+        (["boxes"], PAIR, bc.InputError, "output_names must be among"),
+    ],
+)
+def test_a_bad_call_is_refused(names, feed, error, message):
+    with pytest.raises(error, match=message):
+        bc.onnx.InferenceSession(one_node(PADDLE, PAIR)).run(names, feed)
+
+
+@pytest.mark.parametrize("method", ["io_binding", "run_with_iobinding", "run_async", "run_with_ortvaluevector"])
+def test_no_method_runs_only_the_first_part(method):
+    with pytest.raises(bc.InputError, match=f"{method} needs a model without vendor NMS nodes"):
+        getattr(bc.onnx.InferenceSession(one_node(PADDLE, PAIR)), method)()
+
+
+def test_a_part_is_never_saved_as_the_optimised_model(tmp_path):
+    options = models.quiet()
+    options.optimized_model_filepath = str(tmp_path / "optimised.onnx")
+    with pytest.raises(bc.InputError, match="optimized_model_filepath"):
+        bc.onnx.InferenceSession(one_node(PADDLE, PAIR), options)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_cycle_is_refused():
+    with pytest.raises(bc.InputError, match="without cycles"):
+        session_of(models.model([vendor_node(PADDLE, ["rows", "scores"])], PAIR, ["rows"]))
