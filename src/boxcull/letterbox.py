@@ -1,6 +1,7 @@
 """How a photo was fitted into a network's input, and the way back."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 from typing import Any, Self
@@ -9,7 +10,8 @@ import numpy as np
 
 from boxcull import formats, inputs, options
 from boxcull.arrays import ArrayLike, as_array, returned_like
-from boxcull.detections import Detections
+from boxcull.detections import Detections, assembled
+from boxcull.engine import resize
 from boxcull.errors import InputError
 
 _ROUNDINGS: dict[str, Callable[[float], int]] = {
@@ -81,6 +83,29 @@ class Letterbox:
         )
         return cls(image, network, network, (network[0] / image[0], network[1] / image[1]), (0, 0))
 
+    def apply(self, image: ArrayLike, *, interpolation: str = "bilinear", pad_value: int = 114) -> Any:
+        """A uint8 photo [H, W] or [H, W, channels] of `image_size`, resized and padded to `input_size`.
+
+        `interpolation` is "bilinear" or "bicubic". Neither antialiases, so pixels are within 1 of OpenCV's.
+        """
+        given = as_array("image", image)
+        taps = options.choice("interpolation", interpolation, resize.TAPS)
+        if given.dtype != np.uint8:
+            raise InputError(f"image must be uint8, got {given.dtype}")
+        channels = math.prod(given.shape[2:])
+        if given.shape[:2] != self.image_size or given.ndim > 3 or not 1 <= channels <= resize.MAX_CHANNELS:
+            sides = "{}, {}".format(*self.image_size)
+            raise inputs.wrong_shape("image", f"[{sides}] or [{sides}, 1 to {resize.MAX_CHANNELS}]", given.shape)
+        inputs.check_size("the resized image", math.prod(self.input_size) * channels)
+        canvas, padding = (
+            np.empty((*self.input_size, channels), np.uint8),
+            options.whole("pad_value", pad_value, 0, 255),
+        )
+        if self.resized_size != self.input_size:
+            canvas.fill(padding)
+        resize.onto(canvas, given.reshape(*self.image_size, channels), self.pad, self.resized_size, taps)
+        return returned_like(canvas.reshape(self.input_size + given.shape[2:]), image)
+
     def to_image(self, found: Detections, *, clip: bool = False) -> Detections:
         """Detections in input pixels as detections in photo pixels: boxes, keypoints and masks.
 
@@ -90,17 +115,24 @@ class Letterbox:
             raise InputError(f"found must be the Detections of one image, got {type(found).__name__}")
         boxes = self.boxes_to_image(formats.convert(found.boxes, found.box_format, "xyxy"))
         if options.flag("clip", clip):
-            boxes = boxes.clip(0, np.array(self.image_size[::-1] * 2, boxes.dtype))
-        return found.replace(
-            boxes=formats.convert(boxes, "xyxy", found.box_format),
-            keypoints=None if found.keypoints is None else self.points_to_image(found.keypoints),
-            masks=None if found.masks is None else self.masks_to_image(found.masks),
-        )
+            np.minimum(np.maximum(boxes, 0, out=boxes), self._per_coordinate[2], out=boxes)
+        boxes = formats.convert(boxes, "xyxy", found.box_format)
+        moved = assembled(boxes, found.scores.copy(), found.labels.copy(), found.indices.copy(), found.box_format)
+        moved.keypoints = None if found.keypoints is None else self.points_to_image(found.keypoints)
+        moved.masks = None if found.masks is None else self.masks_to_image(found.masks)
+        return moved
+
+    @functools.cached_property
+    def _per_coordinate(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The pad, the gain and the photo's size, each as x, y, x, y."""
+        pad, gain, size = (np.array(pair[::-1] * 2, np.float64) for pair in (self.pad, self.gain, self.image_size))
+        return pad, gain, size.astype(np.float32)
 
     def boxes_to_image(self, boxes: ArrayLike) -> Any:
         """xyxy `boxes` [..., 4] from input pixels to photo pixels."""
         given = inputs.box_array("boxes", boxes)
-        return returned_like(((given - self.pad[::-1] * 2) / (self.gain[::-1] * 2)).astype(given.dtype), boxes)
+        pad, gain, _ = self._per_coordinate
+        return returned_like(((given - pad) / gain).astype(given.dtype), boxes)
 
     def boxes_to_input(self, boxes: ArrayLike) -> Any:
         """xyxy `boxes` [..., 4] from photo pixels to input pixels."""
