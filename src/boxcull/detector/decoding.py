@@ -1,0 +1,147 @@
+"""A head, and which of a model's outputs go to it."""
+
+import dataclasses
+import inspect
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from boxcull import heads
+from boxcull.detections import Detections
+from boxcull.detector.probe import Probe
+from boxcull.detector.tails import DecodedBoxes, Finished
+from boxcull.tflite import PostProcess
+
+#: For a model that names its classes by number, and does not say how many it has.
+ANY_CLASS = 1_000_000
+ALL = slice(None)
+
+_USUAL_THRESHOLD = 0.25
+
+# Each kind of ONNX node's names for the score threshold, IoU threshold, limit and background class.
+_NODE_SETTINGS = {
+    "MultiClassNMS": ("score_threshold", "nms_threshold", "keep_top_k", "background_label"),
+    "EfficientNMS_TRT": ("score_threshold", "iou_threshold", "max_output_boxes", "background_class"),
+    "BatchedNMSDynamic_TRT": ("scoreThreshold", "iouThreshold", "keepTopK", "backgroundLabelId"),
+    "NonMaxSuppression": ("score_threshold", "iou_threshold", "", ""),
+}
+
+
+class Part(NamedTuple):
+    """Some of an output: `outputs[output][subscript]`."""
+
+    output: int
+    subscript: tuple[Any, ...]
+
+
+#: An output's position, a list of positions, or a part of one output.
+Argument: TypeAlias = int | list[int] | Part
+
+
+class Decoding(NamedTuple):
+    head: Any  # a Head
+    arguments: tuple[Argument, ...] = (0,)
+
+    def __call__(self, outputs: Sequence[Any]) -> Detections:
+        return self.head(*[_picked(argument, outputs) for argument in self.arguments])[0]
+
+    def source(self) -> tuple[str, str]:
+        """Python expressions for the head, and for its call on `outputs`."""
+        kind = type(self.head)
+        settings = [
+            "anchors=detector.head.anchors" if isinstance(value, np.ndarray) else f"{field.name}={_rounded(value)!r}"
+            for field in sorted(dataclasses.fields(kind), key=lambda field: hasattr(heads.Head, field.name))
+            if field.init
+            and (isinstance(value := getattr(self.head, field.name), np.ndarray) or value != field.default)
+        ]
+        home = "bc.heads" if hasattr(heads, kind.__name__) else "bc.detector"
+        return f"{home}.{kind.__name__}({', '.join(settings)})", f"head({', '.join(map(_source, self.arguments))})"
+
+
+def _picked(argument: Argument, outputs: Sequence[Any]) -> Any:
+    if isinstance(argument, Part):
+        return np.asarray(outputs[argument.output])[argument.subscript]
+    return outputs[argument] if isinstance(argument, int) else [outputs[position] for position in argument]
+
+
+def _source(argument: Argument) -> str:
+    if isinstance(argument, Part):
+        steps = (
+            f"{step.start or ''}:{step.stop or ''}" if isinstance(step, slice) else str(step)
+            for step in argument.subscript
+        )
+        return f"outputs[{argument.output}][{', '.join(steps)}]"
+    return f"outputs[{argument}]" if isinstance(argument, int) else f"[{', '.join(map(_source, argument))}]"
+
+
+def _rounded(value: Any) -> Any:
+    """Files hold float32, in which 0.6 is 0.6000000238418579."""
+    return float(str(np.float32(value))) if isinstance(value, float) else value
+
+
+def of_own_head(head: Any, count: int) -> Decoding:
+    """A caller's head gets an output for each of its parameters, or else all of them in a list."""
+    if len(inspect.signature(head).parameters) == count:
+        return Decoding(head, tuple(range(count)))
+    return Decoding(head, (list(range(count)),))
+
+
+def of_cut_node(probe: Probe, box_format: str, normalized: bool) -> Decoding:
+    """A head with the settings of the node that was cut off, which is never less strict than a head's default."""
+    node, floor = probe.network.cut, _USUAL_THRESHOLD
+    assert node is not None
+    if isinstance(node, PostProcess):
+        head: Any = node.head(probe.size)
+        return Decoding(head.replace(score_threshold=max(head.score_threshold, floor)), (0, 1))
+    score, iou, limit, background = (node.settings.get(name) for name in _NODE_SETTINGS[node.kind])
+    classes_first = node.score_layout == "BCN"
+    box_shape, score_shape = probe.shapes[0], probe.shapes[-1]
+    if box_shape[2:] not in ((4,), (1, 4)) or len(score_shape) != 3:
+        raise probe.misfit(f"its {node.kind} node boxes [B, N, 4] and a tensor of scores")
+    count = score_shape[1 if classes_first else 2]
+    return Decoding(
+        DecodedBoxes(
+            num_classes=count,
+            layout="channels_first" if classes_first else "channels_last",
+            activation="sigmoid" if node.settings.get("score_activation") else "none",
+            box_format="cxcywh" if node.box_format == "cxcywh" else box_format,
+            normalized=normalized,
+            input_size=probe.size if normalized else None,
+            score_threshold=floor if score is None else max(score, floor),
+            iou_threshold=heads.Head.iou_threshold if iou is None else iou,
+            max_detections=None if limit is None or limit < 0 else limit,
+            multi_label=True,
+            class_agnostic=bool(node.settings.get("class_agnostic")),
+            classes=[label for label in range(count) if label != background] if background in range(count) else None,
+        ),
+        (0 if len(box_shape) == 3 else Part(0, (ALL, ALL, 0)), 1),
+    )
+
+
+def of_finished(probe: Probe, box_format: str, normalized: bool) -> Decoding | None:
+    """For outputs that are boxes, classes, scores and a count, in any order; else None."""
+    shapes, names = probe.shapes, [name.lower() for name in probe.network.output_names]
+    boxes = next((at for at, shape in enumerate(shapes) if len(shape) == 3 and shape[2] == 4), None)
+    if len(shapes) != 4 or boxes is None:
+        return None
+    others = [at for at in range(4) if at != boxes]
+    # With one row a count of shape [B, 1] looks like the other two, and only its name tells.
+    count = min(others, key=lambda at: (shapes[at] == shapes[boxes][:2], "num" not in names[at]))
+    pair = [at for at in others if at != count]
+    if any(shapes[at] != shapes[boxes][:2] for at in pair) or np.prod(shapes[count]) != shapes[boxes][0]:
+        return None
+
+    def signs_of_classes(at: int) -> int:
+        named = ("class" in names[at] or "label" in names[at]) - 2 * ("score" in names[at] or "conf" in names[at])
+        return named + (np.asarray(probe.outputs[at]).dtype.kind in "iu")
+
+    classes, scores = sorted(pair, key=signs_of_classes, reverse=True)
+    head = Finished(
+        num_classes=ANY_CLASS,
+        box_format=box_format,
+        normalized=normalized,
+        input_size=probe.size if normalized else None,
+        either_order=signs_of_classes(classes) == signs_of_classes(scores),
+    )
+    return Decoding(head, (boxes, classes, scores, count))

@@ -1,0 +1,119 @@
+"""From a photo to the tensor that a network takes."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from boxcull import options
+from boxcull.engine.resize import TAPS
+from boxcull.errors import InputError
+from boxcull.letterbox import Letterbox
+from boxcull.tflite import TensorInfo
+
+RESIZES: dict[str, Callable[..., Letterbox]] = {
+    "stretch": Letterbox.stretch,
+    "letterbox": Letterbox.fit,
+    "top-left": functools.partial(Letterbox.fit, centered=False, rounding="down"),
+}
+MAX_INPUT_SIDE = 16384
+
+_IS_REVERSED = {"rgb": False, "bgr": True}
+
+
+@dataclasses.dataclass(frozen=True)
+class Preprocessing:
+    """How a family's photos were prepared in training.
+
+    Attributes:
+        resize: "stretch"; "letterbox", which keeps the shape and centres; or "top-left", which pads right and below.
+        interpolation: "bilinear" or "bicubic".
+        channels: "rgb" or "bgr".
+        mean, std: the network gets (pixel - mean) / std, for pixels from 0 to 255. One number, or one for each
+            channel in the order of `channels`.
+        pad_value: the pixel value of the padding.
+    """
+
+    resize: str
+    interpolation: str = "bilinear"
+    channels: str = "rgb"
+    mean: float | Sequence[float] = 0.0
+    std: float | Sequence[float] = 1.0
+    pad_value: int = 114
+
+    def __post_init__(self) -> None:
+        options.choice("resize", self.resize, RESIZES)
+        options.choice("interpolation", self.interpolation, TAPS)
+        options.choice("channels", self.channels, _IS_REVERSED)
+        options.whole("pad_value", self.pad_value, 0, 255)
+        for name, check in (("mean", options.finite), ("std", options.positive)):
+            given = getattr(self, name)
+            given = options.scalar(given[0] if isinstance(given, list | tuple) and len(given) == 1 else given)
+            several = isinstance(given, list | tuple | np.ndarray)
+            object.__setattr__(self, name, options.sequence(name, given, check, 3) if several else check(name, given))
+
+
+class Prepared(NamedTuple):
+    """A photo as the network takes it, and the way back."""
+
+    tensor: np.ndarray
+    letterbox: Letterbox
+
+
+def is_channels_first(image_input: TensorInfo) -> bool:
+    return image_input.shape[1] == 3
+
+
+def fixed_size(image_input: TensorInfo) -> tuple[int, ...]:
+    """The input's height and width; -1 for one that is free."""
+    return image_input.shape[2:] if is_channels_first(image_input) else image_input.shape[1:3]
+
+
+def tensor_shape(image_input: TensorInfo, size: tuple[int, int]) -> tuple[int, ...]:
+    return (max(image_input.shape[0], 1), *((3, *size) if is_channels_first(image_input) else (*size, 3)))
+
+
+class Preparer:
+    """Applies a `Preprocessing` for one network input."""
+
+    def __init__(self, steps: Preprocessing, image_input: TensorInfo, size: tuple[int, int]) -> None:
+        self._steps, self._dtype, self._shape = steps, image_input.dtype, tensor_shape(image_input, size)
+        self._channels_first = is_channels_first(image_input)
+        self._letterbox_for = functools.lru_cache(64)(functools.partial(RESIZES[steps.resize], input_size=size))
+        scale, zero_point, _ = image_input.quantization or (1, 0, None)
+        divisor = np.multiply(steps.std, scale)
+        mean = steps.mean - zero_point * divisor
+        self._is_plain = bool(np.allclose(divisor, 1) and np.allclose(mean, 0, atol=1e-3))
+        if self._dtype.kind != "f" and not image_input.quantization and not self._is_plain:
+            raise InputError(
+                f"the model takes {self._dtype} with no quantisation, so mean and std must be 0 and 1; "
+                f"got {steps.mean} and {steps.std}"
+            )
+        # Whole lines or planes, so that NumPy's inner loops are long.
+        spread: Any = (
+            (lambda values: values[:, None, None]) if self._channels_first else lambda v: np.tile(v, (size[1], 1))
+        )
+        self._mean, self._divisor = (spread(np.full(3, values, np.float32)) for values in (mean, divisor))
+
+    def __call__(self, photo: np.ndarray) -> Prepared:
+        steps, letterbox = self._steps, self._letterbox_for(photo.shape[:2])
+        pixels = letterbox.apply(photo, interpolation=steps.interpolation, pad_value=steps.pad_value)
+        pixels = pixels[..., ::-1] if _IS_REVERSED[steps.channels] else pixels
+        values = pixels.transpose(2, 0, 1) if self._channels_first else pixels
+        if not (self._is_plain and self._dtype == np.uint8):
+            values = self._normalized(values)
+        tensor = np.ascontiguousarray(values, self._dtype)[None]
+        # A model that was exported for a fixed batch gets the photo in every place.
+        return Prepared(tensor if self._shape[0] == 1 else tensor.repeat(self._shape[0], axis=0), letterbox)
+
+    def _normalized(self, pixels: np.ndarray) -> np.ndarray:
+        values = pixels.astype(np.float32, order="C")
+        if not self._is_plain:
+            values -= self._mean
+            values /= self._divisor
+        if self._dtype.kind != "f":
+            limits = np.iinfo(self._dtype)
+            values.round(out=values).clip(limits.min, limits.max, out=values)
+        return values
