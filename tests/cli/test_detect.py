@@ -1,0 +1,230 @@
+import json
+import os
+import signal
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import boxcull as bc
+from boxcull import cli, draw
+from boxcull.detector import categories
+from tests.detector import models
+from tests.support import data
+
+pytest.importorskip("onnxruntime")
+pytest.importorskip("ai_edge_litert")
+
+
+@pytest.fixture
+def detect(tmp_path, monkeypatch, capfd):
+    """Runs the command in a folder with m.onnx and three photos. Gives the exit status, output and messages."""
+    monkeypatch.chdir(tmp_path)
+    models.cat_and_dog(tmp_path / "m.onnx")
+    Path("photos/deep").mkdir(parents=True)
+    for name in ("1.png", "2.jpg", "deep/3.bmp"):
+        Image.new("RGB", (128, 64)).save(f"photos/{name}")
+
+    def run(line, *more):
+        monkeypatch.setattr("sys.argv", ["boxcull", "detect", *line.split(), *map(str, more)])
+        with pytest.raises(SystemExit) as exit:
+            cli.main()
+        return exit.value.code, *capfd.readouterr()
+
+    return run
+
+
+def load(path):
+    return json.loads(Path(path).read_text())
+
+
+def annotate(names_by_id, files=("1.png", "2.jpg", "deep/3.bmp")):
+    images = [{"id": 70 + at, "file_name": name, "height": 64, "width": 128} for at, name in enumerate(files)]
+    listed = [{"id": id, "name": name} for id, name in names_by_id.items()]
+    Path("instances.json").write_text(json.dumps({"images": images, "categories": listed}))
+
+
+def test_it_prints_a_table_and_the_times(detect):
+    status, printed, _ = detect("m.onnx photos/1.png")
+    rows = [line.split() for line in printed.splitlines()]
+    assert status == 0
+    assert ["cat", "0.900", "16.0", "16.0", "48.0", "48.0"] in rows
+    assert ["dog", "0.500", "104.0", "24.0", "128.0", "40.0"] in rows
+    assert all(words in printed for words in ("2 detections in 1 photo", "loading", "model", "post-processing"))
+
+
+@pytest.mark.parametrize(
+    ("options", "scores"),
+    [
+        ("", [0.9, 0.5]),
+        ("--score-threshold 0.6 --iou-threshold 0.95", [0.9, 0.8]),
+        ("--multi-label", [0.9, 0.5, 0.4]),
+        ("--multi-label --class-agnostic", [0.9, 0.5]),
+        ("--max-detections 1 --resize stretch --mean 1,2,3 --std 2 --input-size 64", [0.9]),
+    ],
+)
+def test_options_reach_every_photo(detect, options, scores):
+    assert detect(f"m.onnx photos -o r.json {options}")[0] == 0
+    expected = [(image, score) for image in (1, 2, 3) for score in scores]
+    assert [(row["image_id"], row["score"]) for row in load("r.json")] == expected
+
+
+def test_formats_and_pictures(detect):
+    Path("names.txt").write_text("Katze\nHund\n")
+    for target in ("r.jsonl", "r.csv", "labels"):
+        assert detect(f"m.onnx photos --class-names names.txt --draw photos/drawn -o {target}")[0] == 0
+    rows = [json.loads(line) for line in Path("r.jsonl").read_text().splitlines()]
+    assert [(row["image"], row["class_name"]) for row in rows[-2:]] == [("deep/3.bmp", "Katze"), ("deep/3.bmp", "Hund")]
+    assert len(Path("r.csv").read_text().splitlines()) == 1 + len(rows) == 7
+    assert Path("labels/deep/3.txt").read_text().splitlines()[0] == "0 0.25 0.5 0.25 0.5 0.9"
+    assert sorted(path.name for path in Path("photos/drawn").rglob("*.*")) == ["1.png", "2.jpg", "3.bmp.png"]
+    with Image.open("photos/drawn/1.png") as picture:
+        assert picture.getpixel((16, 40)) == draw.color(0)
+
+
+def test_annotations_give_the_ids(detect):
+    annotate({3: "dog", 8: "cat"})
+    detect("m.onnx photos -o r.json --annotations instances.json")
+    assert [(row["image_id"], row["category_id"]) for row in load("r.json")][-2:] == [(72, 8), (72, 3)]
+
+    annotate({3: "dog"}, ["1.png"])
+    status, _, messages = detect("m.onnx photos -o r.json --annotations instances.json")
+    assert (status, [row["category_id"] for row in load("r.json")]) == (1, [3])
+    assert "2.jpg is not among the images" in messages
+    assert "leave out 1 detection of classes without an id: cat" in messages
+
+    assert "category_id is the model's own label" in detect("m.onnx photos -o r.json")[2]
+
+
+@pytest.mark.parametrize("annotations", ["", "--annotations instances.json"])
+@pytest.mark.parametrize(("classes", "label"), [(80, 11), (90, 12)])
+def test_both_numberings_of_coco_give_its_ids(detect, annotations, classes, label):
+    scores = np.zeros((1, 1, 1 + classes), np.float32)
+    scores[..., 1 + label] = 0.9
+    tensors = [np.zeros((1, 1, 4), np.float32), scores, np.full((1, 4), 0.5, np.float32)]
+    models.tflite_model(Path("m.tflite"), tensors, models.SSD_OPTIONS | {"num_classes": classes})
+    annotate({at + 1: name for at, name in enumerate(categories.COCO_90) if name != "???"})
+    Path("names.txt").write_text("\n".join(categories.COCO_80))
+    _, printed, _ = detect(
+        f"m.tflite photos/1.png -o r.json {annotations}" + " --class-names names.txt" * (classes == 80)
+    )
+    assert ("stop sign" in printed, [row["category_id"] for row in load("r.json")]) == (True, [13])
+
+
+def test_annotations_outrank_assumed_names(detect):
+    models.onnx_model(Path("m.onnx"), {"out": models.yolov8_output([(9, 9, 9, 9, 0.9, *[0] * 79)], 84)})
+    annotate({at + 100: f"part {at}" for at in range(79)} | {200: "person"})
+    _, printed, _ = detect("m.onnx photos/1.png --preset yolov8 -o r.json --annotations instances.json")
+    assert ("part 0" in printed, load("r.json")[0]["category_id"]) == (True, 100)
+
+
+def test_a_models_own_limit_is_never_silent(detect):
+    models.twelve_boxes(Path("m.tflite"))
+    assert "3 photos reached the model's own limit of 10" in detect("m.tflite photos -o r.json")[2]
+    assert "limit" not in detect("m.tflite photos -o r.json --max-detections 100")[2]
+    assert len(load("r.json")) == 36
+
+
+def test_options_that_cannot_apply_are_pointed_out(detect):
+    models.onnx_model(Path("m.onnx"), {"rows": np.zeros((1, 30, 6), np.float32)})
+    assert "no effect" in detect("m.onnx photos --preset yolov10 --iou-threshold 0.2")[2]
+    assert "no effect" not in detect("m.onnx photos --preset yolov10")[2]
+
+
+def test_an_unreadable_photo_is_reported_and_the_rest_are_done(detect):
+    Path("photos/2.jpg").write_bytes(b"")
+    status, _, messages = detect("m.onnx photos absent.jpg -o r.json")
+    assert (status, {row["image_id"] for row in load("r.json")}) == (1, {1, 3})
+    assert all(
+        words in messages for words in ("2.jpg cannot be read", "absent.jpg cannot be read", "2 of 4 photos failed")
+    )
+    earlier = load("r.json")
+    assert (detect("m.onnx absent.jpg -o r.json")[0], load("r.json")) == (1, earlier)
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 130), (OSError("disk full"), 1)])
+def test_interrupted_work_keeps_the_finished_results(detect, monkeypatch, stop, status):
+    def save(_, path):
+        if path.name == "2.jpg":
+            if isinstance(stop, Exception):
+                raise stop
+            signal.raise_signal(stop)
+
+    monkeypatch.setattr(draw, "save", save)
+    code, _, messages = detect("m.onnx photos -o r.json --draw drawn")
+    assert (code, [row["image_id"] for row in load("r.json")]) == (status, [1, 1, 2, 2])
+    assert "Stopped after 2 of 3 photos" in messages
+
+
+def test_a_terminal_gets_a_progress_bar(detect, monkeypatch):
+    monkeypatch.setenv("TERM", "xterm")
+    assert "3/3" not in detect("m.onnx photos")[2]
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    _, printed, messages = detect("m.onnx photos")
+    assert ("3/3" in messages, printed.count("cat")) == (True, 3)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("absent.onnx photos", "absent.onnx cannot be read"),
+        ("cut.onnx photos", "cut.onnx must be an ONNX model"),
+        ("cut.tflite photos", "cut.tflite is damaged"),
+        ("odd.tflite photos", "LiteRT cannot run odd.tflite: "),
+        ("photos/1.png m.onnx", "must be an ONNX or TFLite model"),
+        ("odd.onnx photos", "onnxruntime cannot run odd.onnx: "),
+        ("text.onnx photos", "text.onnx must take one photo"),
+        ("m.onnx photos --preset ssd", "does not fit the preset ssd"),
+        ("m.onnx photos --mean a", "--mean must be a number"),
+        ("m.onnx photos -o r.xml", "r.xml must end in"),
+        ("m.onnx photos -o r.txt", "one image"),
+        ("m.onnx photos --draw photos", "is an input, and would be overwritten"),
+        ("m.onnx photos --draw m.onnx", "--draw must be a folder"),
+        ("m.onnx photos --annotations instances.json -o instances.json", "is an input"),
+    ],
+)
+def test_mistakes_get_one_line(detect, line, message):
+    from onnx import helper
+
+    annotate({1: "cat"})
+    Path("cut.onnx").write_bytes(Path("m.onnx").read_bytes()[:500])
+    Path("odd.tflite").write_bytes(models.twelve_boxes(Path("odd.tflite")).read_bytes().replace(b"TFLite_", b"Vendor_"))
+    os.truncate(models.twelve_boxes(Path("cut.tflite")), 300)
+    models.onnx_model(
+        Path("odd.onnx"), {}, nodes=[helper.make_node("Odd", ["images"], ["y"], domain="x")], outputs={"y": "f4"}
+    )
+    models.cat_and_dog(Path("text.onnx"), inputs={"tokens": (1, 128)})
+    status, printed, messages = detect(line)
+    assert (status, printed, messages.count("\n")) == (1, "", 1)
+    assert message in messages
+
+
+@pytest.mark.parametrize(
+    ("model", "precision"),
+    [
+        ("ssd_mobilenet_v1_coco_quant.tflite", 0.301),
+        ("picodet_xs_320_lcnet_postprocessed.onnx", 0.332),
+        ("yolox_nano.onnx", 0.376),
+        ("agpl/yolov8n_int8.onnx", 0.472),
+    ],
+)
+def test_real_models_reach_their_average_precision(detect, model, precision):
+    from pycocotools.coco import COCO
+    from pycocotools.cocoeval import COCOeval
+
+    folder = data.path("images/coco_val")
+    options = "-o r.json --score-threshold 0.001 --iou-threshold 0.6 --max-detections 100 --multi-label"
+    assert detect(options + " --preset yolox" * ("yolox" in model), data.path(f"models/{model}"), folder)[0] == 0
+    truth = COCO(folder / "instances.json")
+    evaluation = COCOeval(truth, truth.loadRes("r.json"), "bbox")
+    evaluation.evaluate(), evaluation.accumulate(), evaluation.summarize()
+    assert evaluation.stats[0] == pytest.approx(precision, abs=0.01)
+
+
+def test_the_real_face_detector_finds_the_astronaut():
+    detector = bc.Detector(data.path("models/ultraface_rfb_320.onnx"), score_threshold=0.9)
+    recording = data.recording("ultraface_rfb_320")
+    best = recording["scores"][-1, :, 1].argmax()
+    found = detector(data.path("images/scenes/astronaut.png"))
+    np.testing.assert_allclose(found.boxes, [recording["boxes"][-1, best] * 512], atol=4)
