@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from boxcull import anchors, boxes, coders, compat, heads, onnx
+    from boxcull import anchors, boxes, coders, compat, detector, heads, onnx, tflite
     from boxcull.decay import matrix_nms, soft_nms
     from boxcull.detections import Detections
+    from boxcull.detector import Detector
     from boxcull.engine.threads import get_num_threads, set_num_threads
     from boxcull.errors import InputError, MissingExtraError
     from boxcull.fusion import fuse, merge
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Detections",
+    "Detector",
     "InputError",
     "Letterbox",
     "MissingExtraError",
@@ -26,6 +28,7 @@ __all__ = [
     "boxes",
     "coders",
     "compat",
+    "detector",
     "fuse",
     "get_num_threads",
     "heads",
@@ -37,11 +40,13 @@ __all__ = [
     "onnx",
     "set_num_threads",
     "soft_nms",
+    "tflite",
 ]
 
 # Names load on first use, so that a program pays only for what it calls. Those not listed are modules.
 _HOMES = {
     "Detections": "detections",
+    "Detector": "detector",
     "InputError": "errors",
     "Letterbox": "letterbox",
     "MissingExtraError": "errors",

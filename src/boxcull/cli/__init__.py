@@ -10,11 +10,13 @@ from typing import Annotated
 import typer
 
 import boxcull
-from boxcull.cli import convert, demo, fuse, nms, output
+from boxcull.cli import convert, demo, detect, fuse, inspect, nms, output
 from boxcull.errors import InputError, MissingExtraError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 app.command()(demo.demo)
+app.command()(detect.detect)
+app.command()(inspect.inspect)
 app.command()(convert.convert)
 app.command()(nms.nms)
 app.command()(fuse.fuse)
