@@ -9,6 +9,7 @@ from PIL import Image
 
 import boxcull as bc
 from tests.detector import models
+from tests.support import data
 
 helper = pytest.importorskip("onnx.helper")
 pytest.importorskip("onnxruntime")
@@ -139,6 +140,18 @@ def test_a_converted_model_keeps_its_own_nms(tmp_path, case):
     bc.onnx.convert(models.onnx_model(tmp_path / "m.onnx", constants, **settings), path := tmp_path / "standard.onnx")
     assert_planted(bc.Detector(path, preset=preset)(PHOTO))
     assert [node.kind for node in bc.detector.inspect(path).nodes] == [f"{case}, rewritten in standard operators"]
+
+
+def test_the_real_picodet_is_recognised_whatever_its_tail(tmp_path):
+    from tests.onnx.models import picodet_with_paddle_tail
+
+    photo = data.path("images/scenes/000000000790.jpg")
+    (tmp_path / "vendor.onnx").write_bytes(picodet_with_paddle_tail().SerializeToString())
+    bc.onnx.convert(tmp_path / "vendor.onnx", tmp_path / "standard.onnx")
+    expected = bc.Detector(data.path("models/picodet_xs_320_lcnet_postprocessed.onnx"))(photo)
+    assert len(expected) > 20
+    assert bc.Detector(tmp_path / "vendor.onnx")(photo) == expected
+    np.testing.assert_array_equal(bc.Detector(tmp_path / "standard.onnx")(photo).boxes, expected.boxes)
 
 
 def test_masks_and_keypoints_come_in_photo_pixels(tmp_path):

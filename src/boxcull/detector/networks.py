@@ -40,8 +40,8 @@ class Network:
     normalization: tuple[list[float], list[float]] | None = None
     #: The node that was cut off, if one was. The outputs are then its inputs.
     cut: "NmsNode | tflite.PostProcess | None" = None
-    #: The sizes of the vectors that are multiplied onto a softmax: the bins of a DFL head.
-    bin_counts: frozenset[int] = frozenset()
+    #: The size of each vector that is multiplied onto a softmax: the bins on each level of a DFL head.
+    bin_counts: tuple[int, ...] = ()
 
     def run(self, arrays: Sequence[np.ndarray]) -> list[Any]:
         raise NotImplementedError
@@ -82,11 +82,11 @@ class OnnxNetwork(Network):
         from boxcull.onnx import graph
 
         model = graph.load(path)
-        nodes, main = graph.nms_nodes(model), model.proto.graph
-        self.name, self.nodes = path, _rewritten_nodes(main)
-        if self.nodes:  # the standard nodes are then only steps of those
-            nodes = []
-        self.nodes += [Node(node.kind, node.settings) for node in nodes] + _nested_nodes(main)[: not self.nodes]
+        main = model.proto.graph
+        rewritten = _rewritten_nodes(main)
+        nodes = [] if rewritten else _nodes_in_use(model)  # or they are only steps of the rewritten ones
+        self.name = path
+        self.nodes = rewritten or [Node(node.kind, node.settings) for node in nodes] + _nested_nodes(main)
         self.properties = {entry.key: entry.value for entry in model.proto.metadata_props}
         self.inputs = _onnx_inputs(main)
         self.bin_counts = _bin_counts(main)
@@ -135,6 +135,16 @@ def _onnx_inputs(main: Any) -> list[TensorInfo]:
     return infos
 
 
+def _nodes_in_use(model: Any) -> list["NmsNode"]:
+    """Whoever replaces a model's tail may leave the old one in the graph."""
+    from boxcull.onnx import graph, wiring
+
+    main = model.proto.graph
+    needed = wiring.needed_for(main, [output.name for output in main.output])
+    computed = {name for position in needed for name in main.node[position].output}
+    return [node for node in graph.nms_nodes(model) if computed.intersection(node.outputs)]
+
+
 def _rewritten_nodes(main: Any) -> list[Node]:
     """The vendor nodes that `boxcull convert` has replaced. It names their steps "<kind>.<position>/..."."""
     from boxcull.onnx import graph
@@ -152,13 +162,13 @@ def _nested_nodes(main: Any) -> list[Node]:
     return [Node(f"{node.op_type}, inside an If or a Loop", {}) for node in inner if node.op_type == graph.STANDARD]
 
 
-def _bin_counts(main: Any) -> frozenset[int]:
+def _bin_counts(main: Any) -> tuple[int, ...]:
     shapes = {weight.name: tuple(weight.dims) for weight in main.initializer}
     constants = (node for node in main.node if node.op_type == "Constant" and node.attribute and node.output)
     shapes.update((node.output[0], tuple(node.attribute[0].t.dims)) for node in constants)
     softmaxes = {name for node in main.node if node.op_type == "Softmax" for name in node.output}
     products = (node for node in main.node if node.op_type == "MatMul" and softmaxes.intersection(node.input[:1]))
-    return frozenset(shape[0] for node in products if len(shape := shapes.get(node.input[-1], ())) == 1)
+    return tuple(shape[0] for node in products if len(shape := shapes.get(node.input[-1], ())) == 1)
 
 
 def _is_replaceable(node: "NmsNode", model: Any) -> bool:

@@ -17,7 +17,7 @@ _IMAGENET_MEAN, _IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.37
 _PADDLE = Preprocessing("stretch", "bicubic", mean=_IMAGENET_MEAN, std=_IMAGENET_STD)
 _NANODET = Preprocessing("stretch", channels="bgr", mean=_IMAGENET_MEAN[::-1], std=_IMAGENET_STD[::-1])
 _ULTRALYTICS_TASKS = {"detect": "yolov8", "segment": "yolov8-seg", "pose": "yolov8-pose"}
-_PICODET_BINS = 8
+_PICODET_BINS = (8, 8, 8, 8)  # on each level; PP-YOLOE has 17
 
 
 class Preset(NamedTuple):
@@ -111,12 +111,8 @@ def recognised(probe: Probe) -> str | None:
         return _ULTRALYTICS_TASKS[task]
     if properties.keys() == {"stride", "names"} and probe.num_classes and fits("yolov5", probe):
         return "yolov5"  # its own exporter writes just these two
-    if (
-        "scale_factor" in inputs
-        and network.bin_counts == {_PICODET_BINS}
-        and probe.cells(families.P6) in probe.shapes[0]
-    ):
-        return "picodet"  # PP-YOLOE has 17 bins
+    if "scale_factor" in inputs and network.bin_counts == _PICODET_BINS:
+        return "picodet"
     if inputs == {"input"} and sorted(network.output_names) == ["boxes", "scores"] and fits("ultraface", probe):
         return "ultraface"
     return None
@@ -130,4 +126,4 @@ def choices(probe: Probe) -> str:
     """For messages."""
     names = fitting(probe)
     listing = f"The presets are {', '.join(PRESETS)}"
-    return listing if len(names) == len(PRESETS) else f"Its outputs fit {' and '.join(names) or 'no preset'}. {listing}"
+    return listing if len(names) == len(PRESETS) else f"Its outputs fit {', '.join(names) or 'no preset'}. {listing}"
