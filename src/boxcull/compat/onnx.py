@@ -42,14 +42,14 @@ def non_max_suppression(
     Boxes are any two opposite corners, or cxcywh with `center_point_box`. As in ONNX, the default
     `max_output_boxes_per_class` of 0 selects nothing.
     """
-    plan = _plan(*map(options.scalar, (max_output_boxes_per_class, iou_threshold, score_threshold)), center_point_box)
+    settings = max_output_boxes_per_class, iou_threshold, score_threshold
+    plan = _plan(*(settings if type(iou_threshold) is float else map(options.scalar, settings)), center_point_box)
     corners, values = inputs.real_array("boxes", boxes), inputs.real_array("scores", scores)
     if corners.ndim != 3 or corners.shape[2] != 4:
         raise inputs.wrong_shape("boxes", "[B, N, 4]", corners.shape)
     batch, count, _ = corners.shape
     if values.ndim != 3 or values.shape[::2] != (batch, count):
         raise inputs.wrong_shape("scores", f"[{batch}, C, {count}]", values.shape)
-    inputs.check_size("scores", values.size)
     classes = values.shape[1]
 
     if batch * classes == 1:
@@ -59,6 +59,7 @@ def non_max_suppression(
         )  # fmt: skip
         selected = np.zeros((len(rows), 3), INT64)
     else:
+        inputs.check_size("scores", values.size)
         # The limit is per class, so each class counts as an image of its own, and stops early by itself.
         tensor = inputs.unscaled(values.reshape(batch * classes, count, 1))
         boxes_of = dense.given_boxes(corners)

@@ -1,5 +1,6 @@
 """The variants that work on each box's neighbours: select and order, build a tree, run the variant's own loop."""
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +11,11 @@ from boxcull.engine import flat, threads
 from boxcull.kernels.settings import KEEP_ALL, NO_LIMIT, Decay, Rule
 
 _LONG_CALL_BOXES = 20_000  # a pair of boxes costs these loops several times what it costs plain NMS
+
+
+@functools.lru_cache(maxsize=64)
+def _without_suppression(rule: Rule) -> Rule:
+    return rule._replace(threshold=KEEP_ALL, limit=NO_LIMIT)
 
 
 class Candidates(NamedTuple):
@@ -25,7 +31,7 @@ class Candidates(NamedTuple):
 
     def order(self) -> np.ndarray:
         """The rows that pass, checked, best first."""
-        rule = self.rule._replace(threshold=KEEP_ALL, limit=NO_LIMIT)
+        rule = _without_suppression(self.rule)
         labels = self.labels if rule.class_top_k < NO_LIMIT else inputs.NO_LABELS
         return flat.suppress(
             self.boxes, self.scores, labels, self.score_threshold, self.inclusive, rule, self.on_invalid

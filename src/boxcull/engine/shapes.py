@@ -12,17 +12,14 @@ _PIXELS_PER_CALL = 1 << 26  # bounds the copy of masks that need one, and lets P
 _PAIRS_PER_CALL = 1 << 24
 
 
-def _quads(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _quads(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
     quads, extents = np.empty((len(boxes), kernels.quads.QUAD_FIELDS)), np.empty((len(boxes), 4))
-    kernels.quads.prepare[boxes.dtype](boxes, quads, extents)
-    return quads, extents
+    return quads, extents, kernels.quads.prepare[boxes.dtype](boxes, quads, extents)
 
 
 def _refuse_invalid(
     boxes: np.ndarray, extents: np.ndarray, counted: np.ndarray | bool, where: str, can_drop: bool
 ) -> None:
-    if np.isfinite(extents).all():
-        return
     if (rows := np.flatnonzero(counted & ~np.isfinite(extents).all(axis=1))).size:
         box = boxes[rows[0]]
         expected = (
@@ -37,11 +34,11 @@ def _refuse_invalid(
 
 def suppress_rotated(given: Candidates) -> np.ndarray:
     """The int64 rows that stay, best first, of boxes in cxcywhr or xyxyxyxy."""
-    boxes, scores, _, threshold, inclusive, rule, on_invalid = given
-    quads, extents = _quads(boxes)
-    if on_invalid != DROP:
+    boxes, scores, labels, threshold, inclusive, rule, on_invalid = given
+    quads, extents, valid = _quads(boxes)
+    if on_invalid != DROP and not valid:
         _refuse_invalid(boxes, extents, flat.passing(scores, threshold, inclusive), "", can_drop=True)
-    upright = given._replace(boxes=extents)
+    upright = Candidates(extents, scores, labels, threshold, inclusive, rule, on_invalid)
     order = upright.order()
     if not len(order):
         return order
@@ -53,7 +50,7 @@ def suppress_rotated(given: Candidates) -> np.ndarray:
 
 def rotated_overlap_matrix(first: np.ndarray, second: np.ndarray, rule: Rule) -> np.ndarray:
     inputs.check_size("the result", len(first) * len(second))
-    (quads, extents), others = _quads(first), _quads(second)
+    (quads, extents, _), (*others, _) = _quads(first), _quads(second)
     _refuse_invalid(first, extents, True, " of first", can_drop=False)
     _refuse_invalid(second, others[1], True, " of second", can_drop=False)
     matrix = np.empty((len(first), len(second)), np.promote_types(first.dtype, second.dtype))

@@ -1,16 +1,19 @@
 """YOLOv8's and YOLO11's oriented boxes."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
 from boxcull import inputs
 from boxcull.arrays import ArrayLike
-from boxcull.detections import Detections
+from boxcull.detections import Detections, assembled
 from boxcull.engine import dense, shapes, validity
+from boxcull.engine.kept import Kept
 from boxcull.engine.neighbours import Candidates
 from boxcull.heads import layout as layouts
 from boxcull.heads.base import check_score_steps
+from boxcull.heads.layout import Shape
 from boxcull.heads.yolov8 import YoloV8Family
 from boxcull.kernels.settings import DROP, KEEP_ALL, RAISE, Rule
 
@@ -26,27 +29,32 @@ class YoloV8Obb(YoloV8Family):
     def _extra_columns(self) -> int:
         return 1
 
+    def _fit(self, *shapes: Shape) -> Any:
+        """Also a plan that only selects and orders: the engine's own suppression is of upright boxes."""
+        axes, plan = super()._fit(*shapes)
+        return axes, plan, plan._replace(rule=Rule(KEEP_ALL), by_class=False)
+
     def __call__(self, output: ArrayLike) -> list[Detections]:
         raw = layouts.only_level("output", output)
-        (axis,), plan = self._fitted(raw.shape)
+        (axis,), plan, selection = self._fitted(raw.shape)
         levels = (inputs.stored("output", raw, axis),)
         check_score_steps("output", levels, plan.scoring)
         real = levels[0].real_type
-        best = dense.detect(
-            levels, lambda table: np.zeros((len(table), 4), real), plan._replace(rule=Rule(KEEP_ALL), by_class=False)
-        )
-        with np.errstate(all="ignore"):
-            upright = dense.fetch(levels, best.table(), best.boxes) * np.array(self._unit * 2, real)
-            upright[:, 2:][np.isfinite(upright[:, 2:]) & (upright[:, 2:] < 0)] = 0  # inside out is just empty
-            boxes = np.concatenate((upright, -np.degrees(self._extras(best, levels))), axis=1)
-        batch = best._replace(boxes=boxes).detections("cxcywhr")
-        return [self._suppressed(found, image, plan) for image, found in enumerate(batch)]
+        best = dense.detect(levels, lambda table: np.zeros((len(table), 4), real), selection)
+        table, boxes = best.table(), np.empty((len(best.rows), 5), real)
+        dense.fetch(levels, table, boxes[:, :4])
+        dense.fetch(levels, table, boxes[:, 4:], 4 + self.num_classes)
+        with np.errstate(over="ignore", invalid="ignore"):
+            boxes *= np.array((*self._unit, *self._unit, -180 / np.pi), real)
+            boxes[:, 2:4] *= boxes[:, 2:4] >= 0  # inside out is just empty
+        return [self._suppressed(boxes[part], best, part, image, plan) for image, part in enumerate(best.parts())]
 
-    def _suppressed(self, found: Detections, image: int, plan: dense.Plan) -> Detections:
-        labels = found.labels if plan.by_class else inputs.NO_LABELS
-        kept = shapes.suppress_rotated(Candidates(found.boxes, found.scores, labels, -np.inf, True, plan.rule, DROP))
-        counted = found.boxes if len(kept) < plan.rule.limit else found.boxes[: kept.max(initial=0)]
+    def _suppressed(self, boxes: np.ndarray, best: Kept, part: slice, image: int, plan: dense.Plan) -> Detections:
+        scores, labels, rows = best.scores[part], best.labels[part], best.rows[part]
+        groups = labels if plan.by_class else inputs.NO_LABELS
+        kept = shapes.suppress_rotated(Candidates(boxes, scores, groups, -np.inf, True, plan.rule, DROP))
+        counted = boxes if len(kept) < plan.rule.limit else boxes[: kept.max(initial=0)]
         if plan.scoring.on_invalid == RAISE and not np.isfinite(counted).all():
             at = np.isfinite(counted).all(axis=1).argmin()
-            raise validity.refusal("be finite", f"row {found.indices[at]} of image {image}", counted[at], can_drop=True)
-        return found[kept]
+            raise validity.refusal("be finite", f"row {rows[at]} of image {image}", counted[at], can_drop=True)
+        return assembled(boxes.take(kept, axis=0), scores[kept], labels[kept], rows[kept], "cxcywhr")

@@ -4,7 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from boxcull.kernels import (
+    from boxcull.kernels import (  # noqa: F401
         bitmasks,
         claim,
         columns,

@@ -27,6 +27,7 @@ from boxcull.kernels.simd import (
     load_boxes,
     maximum,
     minimum,
+    reinterpret,
     select,
     splat,
     store,
@@ -84,6 +85,16 @@ def fill_columns(columns: Array, boxes: Array, rows: Array, rule: Rule) -> int:
         store(columns, (Y2, start), y2)
         store(columns, (AREA, start), area)
     return (INVALID if invalid else 0) | (IRREGULAR if irregular else 0)
+
+
+@loop
+def typical_size(columns: Array, axis: int, count: int, pixel_offset: float) -> float:
+    """Along X1 or Y1, from a sample. The mean of floats' bit patterns is about geometric, so it ignores outliers."""
+    total, sampled = 0, 0
+    for i in range(0, count, count // 32 + 1):
+        size = np.float32(columns[axis + 2, i] - columns[axis, i] + pixel_offset)
+        total, sampled = total + reinterpret(size) * (size > 0), sampled + (size > 0)
+    return np.float64(reinterpret(np.int32(total // sampled))) if sampled else 1.0
 
 
 @kernel(lambda real: (strided(real, 2), packed(np.int32, 1), Rule))

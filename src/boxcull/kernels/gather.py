@@ -7,7 +7,7 @@ import numpy as np
 from boxcull.kernels.columns import padded_length
 from boxcull.kernels.greedy import keep_best, memory_size
 from boxcull.kernels.jit import Array, kernel, loop, output, packed, strided
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, returned
 from boxcull.kernels.order import sort_by_label, workspace_size
 from boxcull.kernels.overlap import FIELDS
 from boxcull.kernels.settings import IMAGE, LABEL, ROW, Rule
@@ -104,7 +104,13 @@ def kept_candidates(
         for field in range(4):
             kept_boxes[i, field] = boxes[at, field]
         kept_scores[i], kept_labels[i], kept_rows[i] = scores[at], table[at, LABEL], table[at, ROW]
-    return (kept_boxes, kept_scores, kept_labels, kept_rows, ends), valid
+    return (
+        returned(kept_boxes),
+        returned(kept_scores),
+        returned(kept_labels),
+        returned(kept_rows),
+        returned(ends),
+    ), valid
 
 
 @kernel(lambda real, score: (packed(real, 2), packed(score, 1), *[packed(np.int64, 1)] * 3, int, int))
@@ -135,4 +141,4 @@ def rows_by_class(
                 matrix[i, 2 + field] = boxes[at, field]
             index[i, 0] = image * rows_per_image + rows[at]
         first, counts[image] = end, end - first
-    return matrix, index, counts
+    return returned(matrix), returned(index), returned(counts)

@@ -6,7 +6,7 @@ import numpy as np
 
 from boxcull.kernels.columns import INVALID, IRREGULAR, fill_columns, padded_length
 from boxcull.kernels.jit import Array, Real, inline, kernel, loop, packed, strided
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, returned
 from boxcull.kernels.order import sort_by_label, sort_by_score, workspace_size
 from boxcull.kernels.overlap import FIELDS
 from boxcull.kernels.settings import FLIPPED_IS_INVALID, Rule
@@ -133,4 +133,4 @@ def nms(
     rows = empty(count, np.int64)
     for i in range(count):
         rows[i] = memory[i]
-    return rows, clean
+    return returned(rows), clean

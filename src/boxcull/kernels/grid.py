@@ -79,16 +79,10 @@ def new_grid(capacity: int, like: Array, x_scale: float, y_scale: float, thresho
     return Grid(blocks, links, sizes, levels, tally, x_scale, y_scale, threshold, offset)
 
 
-@loop
-def starting_scale(low: Array, high: Array, threshold: float, pixel_offset: float) -> float:
-    """Cells per unit that suit a sample of boxes along one axis. A geometric mean ignores outliers."""
-    log_sum, count = 0.0, 0
-    for i in range(0, len(low), 4):
-        size = np.float64(high[i]) - low[i] + pixel_offset
-        if size > 0:
-            log_sum += np.log2(size)
-            count += 1
-    return np.exp2(-log_sum / max(count, 1)) / (0.5 + 7 * _closeness(min(threshold, 1.0)))
+@inline
+def starting_scale(typical_size: float, threshold: float) -> float:
+    """Cells per unit that suit boxes of about that size."""
+    return 1 / (typical_size * (0.5 + 7 * _closeness(min(threshold, 1.0))))
 
 
 @inline

@@ -1,10 +1,14 @@
 """Views and allocations that cost less, to run and to compile, than Numba's general ones."""
 
+import copy
 from typing import Any
 
+import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.core.boxing import box_array
+from numba.core.imputils import impl_ret_borrowed
+from numba.extending import box, intrinsic, models, register_model
 from numba.np import arrayobj
 
 from boxcull.kernels.simd import element_type
@@ -51,3 +55,28 @@ def empty(_: Any, shape: Any, like: Any) -> Any:
         return _packed_array(context, builder, result, context.nrt.meminfo_data(builder, meminfo), lengths, meminfo)
 
     return result(shape, like), emit
+
+
+class _Returned(types.Array):
+    def __init__(self, dtype: Any, ndim: int) -> None:
+        super().__init__(dtype, ndim, "C", name=f"returned({dtype}, {ndim}d)")
+
+
+register_model(_Returned)(models.ArrayModel)
+
+
+@box(_Returned)
+def _box_returned(array_type: Any, value: Any, boxing: Any) -> Any:
+    """As Numba does, but it would look up the class `ndarray` through a pickle each time."""
+    constants = boxing.env_manager
+    api = copy.copy(boxing.pyapi)
+    api.unserialize = lambda _: constants.read_const(constants.add_const(np.ndarray))
+    return box_array(array_type, value, boxing._replace(pyapi=api))
+
+
+@intrinsic
+def returned(_: Any, array: Any) -> Any:
+    """Marks a C-contiguous array that goes back to Python, which halves the cost of that."""
+    assert array.layout == "C"
+    result = _Returned(array.dtype, array.ndim)
+    return result(array), lambda context, builder, _, values: impl_ret_borrowed(context, builder, result, values[0])

@@ -135,6 +135,14 @@ def sort_by_score(rows: Array, scores: Array, workspace: Array) -> None:
 
 
 @loop
+def sort_by_key(items: Array, keys: Array, workspace: Array) -> None:
+    """Sort `items` stably, lowest int32 `keys[item]` first."""
+    for i in range(len(items)):
+        workspace[_MARGIN + i] = keys[np.uint32(items[i])]
+    _sort(items, workspace)
+
+
+@loop
 def sort_by_label(items: Array, rows: Array, labels: Array, workspace: Array) -> None:
     """Sort `items` stably, lowest `labels[rows[item]]` first."""
     keys = workspace[_MARGIN:]

@@ -6,6 +6,8 @@ span the same x. Four edges by four make one vector. No corner is ever classed a
 boxes that touch, nest or coincide need no special case.
 """
 
+import math
+
 import numpy as np
 
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
@@ -17,6 +19,10 @@ from boxcull.kernels.simd import Lanes, load_repeated, maximum, minimum, select,
 _XS, _YS, _ORIGIN_X, _ORIGIN_Y, _AREA, _REACH = 0, 5, 10, 11, 12, 13
 QUAD_FIELDS = 14
 _ROUNDING = 1e-14  # bounds the error of an area, as a share of the squared reach
+
+# Taylor coefficients in the squared angle, highest power first; enough for an eighth of a turn.
+_SINE_SERIES = tuple((-1) ** term / math.factorial(2 * term + 1) for term in range(8, -1, -1))
+_COSINE_SERIES = tuple((-1) ** term / math.factorial(2 * term) for term in range(8, -1, -1))
 
 
 @inline
@@ -60,7 +66,13 @@ def _sine_and_cosine(degrees: float) -> tuple[float, float]:
     degrees = degrees if abs(degrees) < 1e9 else np.fmod(degrees, 360.0)
     quarters = np.rint(degrees / 90)
     radians = np.radians(degrees - 90 * quarters)
-    sine, cosine = np.sin(radians), np.cos(radians)
+    sine = cosine = 0.0
+    for term in range(len(_SINE_SERIES)):  # several times faster than the C library, and the same everywhere
+        sine, cosine = (
+            sine * (radians * radians) + _SINE_SERIES[term],
+            cosine * (radians * radians) + _COSINE_SERIES[term],
+        )
+    sine *= radians
     return (cosine, -sine) if np.int64(quarters) & 1 else (sine, cosine)
 
 
@@ -95,7 +107,8 @@ def _from_corners(box: Array, quad: Array) -> bool:
 
 
 @loop
-def _prepare(boxes: Array, quads: Array, extents: Array) -> None:
+def _prepare(boxes: Array, quads: Array, extents: Array) -> bool:
+    all_valid = True
     for row in range(len(boxes)):
         box, quad = boxes[row], quads[row]
         valid = _from_angle(box, quad) if boxes.shape[1] == 5 else _from_corners(box, quad)
@@ -108,14 +121,16 @@ def _prepare(boxes: Array, quads: Array, extents: Array) -> None:
             )
             extents[row, axis], extents[row, 2 + axis] = box[axis] + low, box[axis] + high
             quad[_REACH] += high - low
+            valid &= np.isfinite(extents[row, axis]) & np.isfinite(extents[row, 2 + axis])
         if not valid or np.isnan(quad[_AREA] + quad[_XS + 1]):  # min and max may have lost a NaN
-            extents[row, 0] = np.nan
+            extents[row, 0], all_valid = np.nan, False
+    return all_valid
 
 
 @kernel(lambda real: (strided(real, 2), output(np.float64, 2), output(np.float64, 2)))
-def prepare(boxes: Array, quads: Array, extents: Array) -> None:
-    """Fill `quads` and their upright `extents` from cxcywhr or xyxyxyxy. An invalid box gets no finite extent."""
-    _prepare(boxes, quads, extents)
+def prepare(boxes: Array, quads: Array, extents: Array) -> bool:
+    """Fill `quads` and their upright `extents` from cxcywhr or xyxyxyxy. Returns False if an extent is NaN: invalid."""
+    return _prepare(boxes, quads, extents)
 
 
 @loop

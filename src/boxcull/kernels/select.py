@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packed, stage, strided
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, returned
 from boxcull.kernels.report import lowest_logit, report_block, report_row
 from boxcull.kernels.settings import DROP, IMAGE, LABEL, LANES, MAX_CANDIDATES, RAISE, ROW, SOFTMAX, Scoring
 from boxcull.kernels.simd import bits, convert, lane_numbers, largest, load, lowest_bit, maximum, splat, store
@@ -244,7 +244,7 @@ def candidates(
                 count,
             )
             if count == _MET_NAN or count - first > MAX_CANDIDATES:
-                return table, scores, image, first_row + row if count == _MET_NAN else -1
+                return returned(table), returned(scores), image, first_row + row if count == _MET_NAN else -1
             higher = raised_floor(scores[first:count], cut, wanted + wanted // 4)
             if higher > cut:
                 cut = higher
@@ -257,4 +257,4 @@ def candidates(
                 _copy_reaching(table[:count], scores[:count], convert(-np.inf, cut), *larger)
                 table, scores = larger
         cuts[slot] = cut if cut > lowest else -np.inf
-    return table[:count], scores[:count], -1, -1
+    return returned(table[:count]), returned(scores[:count]), -1, -1

@@ -1,11 +1,14 @@
 """The suppress stage: greedy NMS of one class, whose boxes come best first in columns.
 
-Each candidate is tested against the kept boxes alone. They are moved to the front of the columns,
-which serves as a plain list while they are few; after that a grid indexes them.
+Each candidate is tested against the kept boxes alone. They are moved to the front of the columns, which
+serves as a plain list while they are few. Then a sieve picks the blocks of that list that are worth a test,
+and past a few hundred a grid indexes them. All three find the same boxes.
 """
 
 import numpy as np
 
+from boxcull.kernels import sieve
+from boxcull.kernels.columns import typical_size
 from boxcull.kernels.grid import (
     CROWDED,
     EVERY_BLOCK,
@@ -19,12 +22,16 @@ from boxcull.kernels.grid import (
 )
 from boxcull.kernels.jit import Array, Real, inline, loop, stage
 from boxcull.kernels.memory import empty
-from boxcull.kernels.overlap import AREA, X1, X2, Y1, Y2, Box, box_at, boxes_at, overlaps, put_box
+from boxcull.kernels.overlap import AREA, X1, Y1, Box, box_at, boxes_at, overlaps, put_box
 from boxcull.kernels.settings import IOS, IOU, KEEP_ALL, LANES, OPENCV_IOU, Rule
-from boxcull.kernels.simd import bits, convert, is_raised
+from boxcull.kernels.simd import bits, convert, is_raised, load_wide, lowest_bit, store
 
-_LIST_LENGTH = 96  # kept boxes up to which a plain list is the faster
-_WORTH_A_GRID = 256  # candidates that must be left for a grid to pay for itself
+# How many kept boxes each way of searching them serves best.
+_LIST_BEFORE_SIEVE = 32
+_LIST_LENGTH = 96
+_SIEVE_LENGTH = 384
+_SIEVE_ALONE = 1536  # with no more candidates than this, a grid would not pay
+_WORTH_AN_INDEX = 128  # candidates that must be left for either to pay for itself
 _CHUNK = 128
 
 
@@ -37,13 +44,17 @@ def _hits(box: Box, others: Box, threshold: Real, rule: Rule) -> int:
 
 
 @inline
-def _adapted(threshold: Real, rule: Rule) -> Real:
-    """The threshold after one more box is kept."""
+def _keep(
+    columns: Array, box: Box, position: int, rule: Rule, threshold: Real, count: int, kept: Array
+) -> tuple[int, Real]:
+    """Move a box behind the `count` kept ones. Returns the new count, and the threshold from now on."""
+    put_box(columns, np.uint32(count), box)
+    kept[np.uint32(count)] = position
     if rule.eta < 1 and threshold > 0.5:
         threshold *= convert(rule.eta, threshold)
         if rule.measure == OPENCV_IOU:
-            return convert(np.float32(threshold), threshold)
-    return threshold
+            threshold = convert(np.float32(threshold), threshold)
+    return count + 1, threshold
 
 
 @loop
@@ -64,14 +75,62 @@ def _walk_with_list(
             hits |= _hits(box, boxes_at(columns, block), threshold, rule)
             block += LANES
         if not hits:
-            put_box(columns, np.uint32(count), box)
-            kept[np.uint32(count)] = i
             last_block = count & -LANES
-            count += 1
+            count, threshold = _keep(columns, box, i, rule, threshold, count, kept)
             filled = (1 << (count - last_block)) - 1
-            threshold = _adapted(threshold, rule)
             if count == most or is_raised(stop):
                 return i + 1, count, threshold
+    return end, count, threshold
+
+
+@inline
+def _is_sifted_out(
+    keys: Array, description: Array, i: int, columns: Array, count: int, box: Box, threshold: Real, rule: Rule
+) -> bool:
+    for start in range(0, count, sieve.WIDTH):
+        suspects = sieve.sift(keys, start, description, i)
+        if count - start < sieve.WIDTH:
+            suspects &= (1 << (count - start)) - 1
+        while suspects:
+            block = lowest_bit(suspects) & -LANES
+            if _hits(box, boxes_at(columns, np.uint32(start + block)), threshold, rule) << block & suspects:
+                return True
+            suspects &= ~((2**LANES - 1) << block)
+    return False
+
+
+@loop
+def _walk_with_sieve(
+    keys: Array,
+    description: Array,
+    columns: Array,
+    first: int,
+    end: int,
+    rule: Rule,
+    threshold: Real,
+    count: int,
+    most: int,
+    kept: Array,
+) -> tuple[int, int, Real]:
+    """Go on from `count` kept boxes, until `most` are kept."""
+    lowest, offset = _lowest_iou(rule), rule.pixel_offset
+    x_scale = sieve.cells_per_unit(typical_size(columns, X1, count, offset), lowest)
+    scales = x_scale, sieve.cells_per_unit(typical_size(columns, Y1, count, offset), lowest)
+    sieve.describe(columns, 0, count, scales, lowest, offset, description)
+    for key in range(sieve.KEYS):
+        store(keys, (key, 0), load_wide(description, (sieve.OWN + key, 0)))
+
+    for start in range(first, end, _CHUNK):
+        size = min(_CHUNK, end - start)
+        sieve.describe(columns, start, size, scales, lowest, offset, description)
+        for i in range(size):
+            box = box_at(columns, np.uint32(start + i))
+            if not _is_sifted_out(keys, description, i, columns, count, box, threshold, rule):
+                for key in range(sieve.KEYS):
+                    keys[key, np.uint32(count)] = description[sieve.OWN + key, i]
+                count, threshold = _keep(columns, box, start + i, rule, threshold, count, kept)
+                if count == most:
+                    return start + i + 1, count, threshold
     return end, count, threshold
 
 
@@ -133,17 +192,14 @@ def _walk_with_grid(
             box = box_at(columns, np.uint32(start + i))
             if not _is_suppressed(grid, box, threshold, rule, buckets):
                 insert(grid, box, hashes[np.uint32(i)], level_codes[np.uint32(i)])
-                put_box(columns, np.uint32(count), box)
-                kept[np.uint32(count)] = start + i
-                count += 1
-                threshold = _adapted(threshold, rule)
+                count, threshold = _keep(columns, box, start + i, rule, threshold, count, kept)
                 if count == most:
                     return start + i + 1, count, threshold
     return end, count, threshold
 
 
 @inline
-def lowest_iou(rule: Rule) -> float:
+def _lowest_iou(rule: Rule) -> float:
     """An IoU that every suppressed box exceeds."""
     if rule.measure == IOS:
         return 0.0
@@ -151,13 +207,20 @@ def lowest_iou(rule: Rule) -> float:
 
 
 @stage
-def _go_on_with_grids(
+def _go_on_with_indexes(
     columns: Array, at: int, end: int, rule: Rule, threshold: Real, count: int, most: int, kept: Array, stop: Array
 ) -> int:
-    """Go on from `count` kept boxes, with a new grid whenever one is full or its cells prove too large."""
-    lowest, offset = lowest_iou(rule), rule.pixel_offset
-    x_scale = starting_scale(columns[X1, :count], columns[X2, :count], lowest, offset)
-    y_scale = starting_scale(columns[Y1, :count], columns[Y2, :count], lowest, offset)
+    """Go on from `count` kept boxes: with the sieve, then with a new grid whenever one is full or too coarse."""
+    lowest, offset = _lowest_iou(rule), rule.pixel_offset
+    if lowest >= sieve.LOWEST_IOU:
+        length = min(most, _SIEVE_LENGTH if count + end - at > _SIEVE_ALONE else _SIEVE_ALONE)
+        keys = empty((sieve.KEYS, _SIEVE_ALONE), np.uint8)
+        description = empty((sieve.DESCRIPTION_ROWS, _CHUNK), np.uint8)
+        at, count, threshold = _walk_with_sieve(
+            keys, description, columns, at, end, rule, threshold, count, length, kept
+        )
+    x_scale = starting_scale(typical_size(columns, X1, count, offset), lowest)
+    y_scale = starting_scale(typical_size(columns, Y1, count, offset), lowest)
     while at < end and count < most and not is_raised(stop):
         capacity = min(6 * count, count + end - at, most)
         grid = new_grid(capacity, columns, x_scale, y_scale, lowest, offset)
@@ -178,8 +241,10 @@ def suppress_class(columns: Array, first: int, end: int, rule: Rule, can_index: 
         for i in range(min(most, end - first)):
             kept[i] = first + i
         return min(most, end - first)
-    needs_grid = can_index and end - first > _LIST_LENGTH + _WORTH_A_GRID and most > 2 * _LIST_LENGTH
-    at, count, threshold = _walk_with_list(columns, first, end, rule, _LIST_LENGTH if needs_grid else most, kept, stop)
-    if at == end or not needs_grid:
+    length = _LIST_BEFORE_SIEVE if _lowest_iou(rule) >= sieve.LOWEST_IOU else _LIST_LENGTH
+    if not can_index or end - first < 2 * length + _WORTH_AN_INDEX or most <= 2 * length:
+        length = most
+    at, count, threshold = _walk_with_list(columns, first, end, rule, length, kept, stop)
+    if at == end or length == most:
         return count
-    return _go_on_with_grids(columns, at, end, rule, threshold, count, most, kept, stop)
+    return _go_on_with_indexes(columns, at, end, rule, threshold, count, most, kept, stop)

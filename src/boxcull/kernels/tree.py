@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxcull.kernels.columns import IRREGULAR, fill_columns
+from boxcull.kernels.columns import IRREGULAR, fill_columns, typical_size
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, record, strided
 from boxcull.kernels.memory import empty
-from boxcull.kernels.order import sort_by_label, sort_by_score, workspace_size
+from boxcull.kernels.order import sort_by_key, sort_by_label, workspace_size
 from boxcull.kernels.overlap import FIELDS, X1, X2, Y1, Y2, Box, boxes_at
 from boxcull.kernels.settings import LANES, Rule
 from boxcull.kernels.simd import bits, convert, lane_numbers, largest, lowest_bit, select, smallest
@@ -22,6 +22,7 @@ from boxcull.kernels.simd import bits, convert, lane_numbers, largest, lowest_bi
 _LEVEL_BITS = 4  # LANES is 2 to this power
 _MOST_LEVELS = 9
 _SAMPLES = 32
+_STEPS_PER_SIZE = 4  # centres are sorted as whole numbers, this many to a typical box
 
 
 class Tree(NamedTuple):
@@ -40,12 +41,12 @@ def tree_type(real: Any) -> Any:
 
 @loop
 def _sort_along_longer_side(ranks: Array, centers: Array, workspace: Array) -> None:
-    spread = 0.0  # of x less that of y, from a sample
+    spread = 0  # of x less that of y, from a sample
     step = len(ranks) // _SAMPLES + 1
     for i in range(step, len(ranks), step):
         own, other = np.uint32(ranks[i]), np.uint32(ranks[i // 2])
         spread += abs(centers[0, own] - centers[0, other]) - abs(centers[1, own] - centers[1, other])
-    sort_by_score(ranks, centers[0 if spread > 0 else 1], workspace)
+    sort_by_key(ranks, centers[0 if spread > 0 else 1], workspace)
 
 
 @loop
@@ -85,9 +86,11 @@ def _fill(tree: Tree, boxes: Array, order: Array, labels: Array, rule: Rule, cen
         ranks[rank], places[rank] = rank, order[rank]
     irregular = fill_columns(columns, boxes, places, rule) & IRREGULAR != 0
     for axis in range(2):
-        origin = np.float64(columns[axis, 0])  # float32 is enough to sort by, once the scene is near 0
+        scale = _STEPS_PER_SIZE / typical_size(columns, axis, count, rule.pixel_offset)
+        origin = 0.5 * columns[axis, count // 2]
         for rank in range(count):
-            centers[axis, rank] = 0.5 * columns[axis, rank] + 0.5 * columns[2 + axis, rank] - origin
+            center = ((0.5 * columns[axis, rank] - origin) + (0.5 * columns[2 + axis, rank] - origin)) * scale
+            centers[axis, rank] = min(center, 2.0**30) if center > -(2.0**30) else -(2.0**30)
     if len(labels):
         sort_by_label(ranks, places, labels, workspace)
     first = 0
@@ -122,7 +125,7 @@ def build(boxes: Array, order: Array, labels: Array, rule: Rule) -> Tree:
         columns, starts[: levels + 1], empty(count, np.int32), empty(count, np.int32), empty((count, 2), np.int32), 0.0
     )
     irregular = _fill(
-        tree, boxes, order, labels, rule, empty((2, count), np.float32), empty(workspace_size(count), np.int32)
+        tree, boxes, order, labels, rule, empty((2, count), np.int32), empty(workspace_size(count), np.int32)
     )
     return Tree(columns, tree.starts, tree.rows, tree.places, tree.classes, np.inf if irregular else rule.pixel_offset)
 
