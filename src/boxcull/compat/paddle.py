@@ -6,6 +6,7 @@ import numpy as np
 
 from boxcull import inputs, options
 from boxcull.arrays import ArrayLike, all_returned_like, returned_like
+from boxcull.compat.background import plan_without
 from boxcull.engine import coding, dense, flat, neighbours
 from boxcull.kernels.settings import (
     CORNERS,
@@ -16,7 +17,6 @@ from boxcull.kernels.settings import (
     Coding,
     Decay,
     Rule,
-    Scoring,
 )
 
 __all__ = ["box_coder", "matrix_nms", "multiclass_nms"]
@@ -31,7 +31,7 @@ def _cap(name: str, value: Any) -> int:
 
 
 @options.remembered
-def _plan(
+def multiclass_plan(
     classes: int,
     score_threshold: Any,
     nms_top_k: Any,
@@ -50,12 +50,8 @@ def _plan(
         eta=float(np.float32(options.number("nms_eta", nms_eta, 0, 1e38))),
         class_first_ties=True,
     )
-    thresholds = np.array([options.number("score_threshold", score_threshold)])
     background = options.whole("background_label", background_label, -1)
-    first, end = int(background == 0 and classes > 0), classes - (0 < background == classes - 1)
-    if first <= background < end:
-        thresholds = np.where(np.arange(classes) == background, np.nan, thresholds)
-    return dense.Plan(Scoring(end - first, first, on_invalid=SKIP_NAN_SCORES), thresholds, rule)
+    return plan_without(background, classes, options.number("score_threshold", score_threshold), rule)
 
 
 def _tensors(name: str, boxes: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, inputs.Tensor]:
@@ -91,7 +87,9 @@ def multiclass_nms(
     """
     corners, tensor = _tensors("boxes", boxes, scores)
     _, count, classes = tensor.values.shape
-    plan = _plan(classes, score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label)
+    plan = multiclass_plan(
+        classes, score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label
+    )
     kept = dense.detect((tensor,), dense.given_boxes(corners), plan)
     return all_returned_like(kept.rows_by_class(plan.scoring.first_column, count), boxes)
 
@@ -117,7 +115,7 @@ def matrix_nms(
     """
     corners, tensor = _tensors("bboxes", bboxes, scores)
     _, count, classes = tensor.values.shape
-    plan = _plan(classes, score_threshold, nms_top_k, keep_top_k, 0.0, normalized, 1.0, background_label)
+    plan = multiclass_plan(classes, score_threshold, nms_top_k, keep_top_k, 0.0, normalized, 1.0, background_label)
     decay = Decay(options.flag("use_gaussian", use_gaussian), options.positive("gaussian_sigma", gaussian_sigma))
     floor, rule = options.number("post_threshold", post_threshold), plan.rule._replace(class_top_k=NO_LIMIT)
     best = dense.detect(

@@ -6,11 +6,12 @@ import numpy as np
 
 from boxcull import formats, inputs, options
 from boxcull.arrays import FLOAT32, ArrayLike, all_returned_like, as_array
+from boxcull.compat.background import plan_without
 from boxcull.engine import coding, dense
 from boxcull.engine.kept import Kept
 from boxcull.errors import InputError
 from boxcull.inputs import Tensor
-from boxcull.kernels.settings import FLIPPED_IS_SORTED, PADDLE_IOU, SKIP_NAN_SCORES, Coding, Rule, Scoring
+from boxcull.kernels.settings import FLIPPED_IS_SORTED, PADDLE_IOU, Coding, Rule
 
 __all__ = ["batched_nms", "efficient_nms"]
 
@@ -19,12 +20,7 @@ _CENTER_SIZE = Coding()
 
 
 def _plan(classes: int, background: int, threshold: float, inclusive: bool, rule: Rule) -> dense.Plan:
-    first = int(background == 0 and classes > 0)  # not even read, as its scores are the highest
-    thresholds = np.array([threshold])
-    if 0 < background < classes:
-        thresholds = np.where(np.arange(classes) == background, np.nan, threshold)
-    scoring = Scoring(classes - first, first, inclusive=inclusive, on_invalid=SKIP_NAN_SCORES)
-    return dense.Plan(scoring, thresholds, rule._replace(flipped=FLIPPED_IS_SORTED))
+    return plan_without(background, classes, threshold, rule._replace(flipped=FLIPPED_IS_SORTED), inclusive)
 
 
 @options.remembered

@@ -33,7 +33,7 @@ class _Kind(NamedTuple):
 _KINDS = {
     graph.PADDLE: _Kind(
         paddle.multiclass_nms,
-        functools.partial(paddle._plan, _ANY_CLASS_COUNT),
+        functools.partial(paddle.multiclass_plan, _ANY_CLASS_COUNT),
         "background_label",
         ((FLOAT, (_ROWS, 6)), (INT32, (_ROWS, 1)), (INT32, (_BATCH,))),
     ),
