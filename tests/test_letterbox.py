@@ -45,3 +45,10 @@ def test_stretch_has_a_gain_for_each_axis():
 def test_a_record_must_fit_its_input():
     with pytest.raises(bc.InputError, match="must fit"):
         bc.Letterbox((10, 10), (8, 8), (8, 8), (0.8, 0.8), (1, 0))
+
+
+def test_rotated_boxes_keep_their_shape():
+    found = bc.Detections([[4, 4, 2, 1, 200]], [0.9], box_format="cxcywhr")
+    assert bc.Letterbox.fit((8, 16), 8).to_image(found, clip=True).boxes.tolist() == [[8, 4, 4, 2, 200]]
+    sheared = bc.Letterbox.stretch((8, 16), 8).to_image(found)
+    assert sheared == found.convert("xyxyxyxy").replace(boxes=found.convert("xyxyxyxy").boxes * ([2, 1] * 4))

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from boxcull import formats
 from boxcull.detections import Detections
 from boxcull.errors import InputError
 from boxcull.saving import whole_file
@@ -40,13 +41,13 @@ def detections(
     unit = max(1, round(max(picture.size) / 500))
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(12 * unit)
     reach = 2 * max(picture.size)  # Pillow walks every pixel of a line, also outside the picture
-    corners = np.nan_to_num(found.convert("xyxy").boxes).clip(-reach, reach).tolist()
+    outlines = np.nan_to_num(formats.convert(found.boxes, found.box_format, "xyxyxyxy")).clip(-reach, reach).tolist()
     for i in reversed(range(len(found))):  # the best end up on top
-        label, (x1, y1, x2, y2) = int(found.labels[i]), corners[i]
+        label, x1, y1 = int(found.labels[i]), min(outlines[i][::2]), min(outlines[i][1::2])
         paint = color(label)
         if found.masks is not None and found.masks.shape[1:] == picture.size[::-1]:
             picture.paste(paint, mask=Image.fromarray(found.masks[i] * np.uint8(110)))
-        pen.rectangle((x1, y1, max(x1, x2), max(y1, y2)), outline=paint, width=unit * (1 + captions))
+        pen.line([*outlines[i], *outlines[i][:4]], paint, unit * (1 + captions), joint="curve")
         for x, y, *confidence in [] if found.keypoints is None else found.keypoints[i].tolist():
             if min(confidence, default=1) > 0.5 and abs(x) + abs(y) < reach:
                 pen.ellipse((x - 2 * unit, y - 2 * unit, x + 2 * unit, y + 2 * unit), paint)

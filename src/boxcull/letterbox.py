@@ -109,15 +109,23 @@ class Letterbox:
     def to_image(self, found: Detections, *, clip: bool = False) -> Detections:
         """Detections in input pixels as detections in photo pixels: boxes, keypoints and masks.
 
-        `clip` cuts the boxes to the photo.
+        `clip` cuts upright boxes to the photo. Rotated ones stay whole, and after a stretch come as "xyxyxyxy".
         """
         if not isinstance(found, Detections):
             raise InputError(f"found must be the Detections of one image, got {type(found).__name__}")
-        boxes = self.boxes_to_image(formats.convert(found.boxes, found.box_format, "xyxy"))
-        if options.flag("clip", clip):
-            np.minimum(np.maximum(boxes, 0, out=boxes), self._per_coordinate[2], out=boxes)
-        boxes = formats.convert(boxes, "xyxy", found.box_format)
-        moved = assembled(boxes, found.scores.copy(), found.labels.copy(), found.indices.copy(), found.box_format)
+        clips, box_format = options.flag("clip", clip), found.box_format
+        if found.boxes.shape[1] == 4:
+            boxes = self.boxes_to_image(formats.convert(found.boxes, box_format, "xyxy"))
+            if clips:
+                np.minimum(np.maximum(boxes, 0, out=boxes), self._per_coordinate[2], out=boxes)
+            boxes = formats.convert(boxes, "xyxy", box_format)
+        elif box_format == "cxcywhr" and self.gain[0] == self.gain[1]:
+            boxes = found.boxes.copy()
+            boxes[:, :2], boxes[:, 2:4] = self.points_to_image(boxes[:, :2]), boxes[:, 2:4] / self.gain[0]
+        else:
+            corners = formats.convert(found.boxes, box_format, "xyxyxyxy").reshape(-1, 4, 2)
+            boxes, box_format = self.points_to_image(corners).reshape(-1, 8), "xyxyxyxy"
+        moved = assembled(boxes, found.scores.copy(), found.labels.copy(), found.indices.copy(), box_format)
         moved.keypoints = None if found.keypoints is None else self.points_to_image(found.keypoints)
         moved.masks = None if found.masks is None else self.masks_to_image(found.masks)
         return moved
@@ -152,7 +160,7 @@ class Letterbox:
         given = as_array("masks", masks, "biuf")
         if given.shape[1:] != self.input_size:
             raise inputs.wrong_shape("masks", f"[N, {self.input_size[0]}, {self.input_size[1]}]", given.shape)
-        inputs.check_size("the masks in photo pixels", len(given) * math.prod(self.image_size), 4 * inputs.MAX_VALUES)
+        inputs.check_size("the masks in photo pixels", len(given) * math.prod(self.image_size), inputs.MAX_PIXELS)
         rows, columns = (
             pad + np.minimum(((np.arange(side) + 0.5) * gain).astype(np.intp), resized - 1)
             for side, gain, pad, resized in zip(self.image_size, self.gain, self.pad, self.resized_size, strict=True)
