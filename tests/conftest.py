@@ -31,7 +31,8 @@ def _check_kernel_calls():
 
     def checked_variant(kernel, key):
         entry = compile_variant(kernel, key)
-        signature = kernel.signature(*(key if isinstance(key, tuple) else (key,)))
+        signature = kernel.signature(key)
+        assert key in kernel.keys_of_all_variants(), "warmup() would not compile this variant"
 
         def checked(*arguments):
             for position, (value, declared) in enumerate(zip(arguments, signature, strict=True)):

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from boxcull.letterbox import Letterbox
     from boxcull.quantized import Quantized
     from boxcull.suppression import mask_nms, multiclass_nms, nms
+    from boxcull.warming import warmup
 
 __all__ = [
     "Detections",
@@ -41,6 +42,7 @@ __all__ = [
     "set_num_threads",
     "soft_nms",
     "tflite",
+    "warmup",
 ]
 
 # Names load on first use, so that a program pays only for what it calls. Those not listed are modules.
@@ -60,6 +62,7 @@ _HOMES = {
     "nms": "suppression",
     "set_num_threads": "engine.threads",
     "soft_nms": "decay",
+    "warmup": "warming",
 }
 
 

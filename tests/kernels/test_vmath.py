@@ -21,7 +21,7 @@ def test_exp_and_log_are_within_two_ulp(real):
     in_range = rng.uniform(-1.2, 1.05, 2**16) * np.log(info.max)
     values = np.concatenate([any_bits, np.r_[in_range, rng.uniform(-2, 2, 2**16 - len(edges)), edges].astype(real)])
     out = np.empty((2, len(values)), real)
-    kernel(lambda real: (packed(real, 1), output(real, 2)))(_apply).dispatcher(real)(values, out)
+    kernel(lambda real: (packed(real, 1), output(real, 2)))(_apply).compile(np.dtype(real))(values, out)
     with np.errstate(all="ignore"):
         for actual, function in zip(out, (np.exp, np.log), strict=True):
             exact = function(values.astype(np.longdouble))

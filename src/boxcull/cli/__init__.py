@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 
 import boxcull
-from boxcull.cli import convert, demo, detect, fuse, inspect, nms, output
+from boxcull.cli import convert, demo, detect, fuse, inspect, nms, output, warmup
 from boxcull.errors import InputError, MissingExtraError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,6 +20,7 @@ app.command()(inspect.inspect)
 app.command()(convert.convert)
 app.command()(nms.nms)
 app.command()(fuse.fuse)
+app.command()(warmup.warmup)
 
 
 def _print_version(asked: bool) -> None:

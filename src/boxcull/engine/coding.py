@@ -34,8 +34,8 @@ def code(
     real = source.dtype
     out = np.empty(shape, real)
     if out.size:
-        kernel = kernels.decode.encode if encode else kernels.decode.decode
-        kernel[real, real](
+        kernel = kernels.decode.encode[real] if encode else kernels.decode.decode[real, real]
+        kernel(
             _rows(source, real),
             source_repeat,
             _rows(anchors, real),

@@ -15,4 +15,4 @@ def onto(canvas: np.ndarray, image: np.ndarray, corner: tuple[int, int], size: t
         canvas[corner[0] : corner[0] + size[0], corner[1] : corner[1] + size[1]] = image
         return
     lines = np.ascontiguousarray(image).reshape(len(image), -1)
-    kernels.resize.resize[image.dtype](lines, image.shape[2], taps, *corner, *size, canvas.reshape(len(canvas), -1))
+    kernels.resize.resize[()](lines, image.shape[2], taps, *corner, *size, canvas.reshape(len(canvas), -1))

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from boxcull.kernels import (  # noqa: F401
         bitmasks,
+        cache,
         claim,
         columns,
         decay,
@@ -13,10 +14,12 @@ if TYPE_CHECKING:
         fusion,
         gather,
         greedy,
+        jit,
         masks,
         overlap,
         peaks,
         quads,
+        resize,
         select,
         tree,
     )

@@ -1,73 +1,88 @@
-"""Numba's disk cache, made safe against edits, damage, races and read-only installs."""
+"""The disk cache of compiled kernels: one file for each, safe against edits, damage, races and read-only installs.
+
+Numba's own watches only a kernel's own source file, has no lock on its index, and will not even read a
+directory that it cannot write.
+"""
 
 import contextlib
 import functools
 import hashlib
+import os
 import pickle
-import zlib
+import sys
 from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core import caching, serialize
+import numpy as np
+from numba.core import serialize
+from numba.core.compiler import CompileResult
 from numba.core.registry import cpu_target
+from numba.core.runtime import rtsys
+from numba.misc.appdirs import user_cache_dir
+
+from boxcull.errors import InputError
+from boxcull.saving import whole_file
+
+_SOURCES = Path(__file__).parent
+_DIGEST_LENGTH = 16
 
 
 def _digest(data: bytes) -> str:
-    return hashlib.blake2b(data, digest_size=6).hexdigest()
+    return hashlib.blake2b(data, digest_size=_DIGEST_LENGTH // 2).hexdigest()
 
 
 @functools.cache
-def source_digest() -> str:
-    """Numba only watches a kernel's own file, so a change to a callee would leave stale code running."""
-    return _digest(b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))))
+def _source_digest() -> str:
+    return _digest(b"".join(path.read_bytes() for path in sorted(_SOURCES.glob("*.py"))))
 
 
-def entry_name(kernel_name: str, variant: str) -> str:
-    """A name that no other signature, processor or source shares: Numba's cache index has no lock."""
+@functools.cache
+def _build_digest() -> str:
     machine = cpu_target.target_context.codegen().magic_tuple()
-    build = _digest(repr((machine, numba.__version__, numba.config.BOUNDSCHECK)).encode())
-    return f"{kernel_name}_{variant}_{build}_{source_digest()}"
+    versions = sys.implementation.cache_tag, numba.__version__, np.__version__
+    return _digest(repr((machine, versions, numba.config.BOUNDSCHECK)).encode())
 
 
-class _CheckedEntry(caching.CompileResultCacheImpl):
-    """Adds a checksum: damaged machine code can unpickle cleanly and then crash the process."""
-
-    def reduce(self, result: Any) -> tuple[int, bytes]:
-        payload = serialize.dumps(super().reduce(result))
-        return zlib.crc32(payload), payload
-
-    def rebuild(self, target_context: Any, entry: tuple[int, bytes]) -> Any:
-        checksum, payload = entry
-        if zlib.crc32(payload) != checksum:
-            raise ValueError("damaged cache entry")
-        return super().rebuild(target_context, pickle.loads(payload))
+def directories() -> list[Path]:
+    """Where entries are looked for; they are saved in the first that can be written. Entries are pickles, so
+    none is a shared temporary directory.
+    """
+    install = f"boxcull-{_digest(os.fsencode(_SOURCES))}"
+    if numba.config.CACHE_DIR:
+        return [Path(numba.config.CACHE_DIR, install)]
+    return [_SOURCES / "__pycache__", Path(user_cache_dir("numba", appauthor=False), install)]
 
 
-class _ForgivingCache(caching.FunctionCache):
-    """Treats an entry that cannot be read as a miss, and one that cannot be written as no loss."""
+def _file_name(name: str) -> str:
+    return f"{name}.{_build_digest()}.{_source_digest()}.kernel"
 
-    _impl_class = _CheckedEntry
 
-    def load_overload(self, signature: Any, target_context: Any) -> Any:
-        try:
-            return super().load_overload(signature, target_context)
-        except Exception:  # unpickling damaged bytes can raise anything
-            return None
-
-    def save_overload(self, signature: Any, result: Any) -> None:
+def load(name: str) -> Any:
+    """The compiled kernel of that name, or None."""
+    for directory in directories():
         with contextlib.suppress(OSError):
-            self.flush()  # saving reads the index, which may be the damaged part
-            super().save_overload(signature, result)
-            self._remove_outdated()
-
-    def _remove_outdated(self) -> None:
-        for path in Path(self.cache_path).glob("*.nb[ic]"):
-            if source_digest() not in path.name:
-                path.unlink(missing_ok=True)
+            entry = (directory / _file_name(name)).read_bytes()
+            checksum, payload = entry[:_DIGEST_LENGTH], entry[_DIGEST_LENGTH:]
+            if checksum == _digest(payload).encode():  # damaged machine code would crash the process
+                rtsys.initialize(cpu_target.target_context)
+                return CompileResult._rebuild(cpu_target.target_context, *pickle.loads(payload))
+    return None
 
 
-def attach(dispatcher: Any) -> None:
-    """Give `dispatcher` a disk cache, if there is a directory to hold one."""
-    with contextlib.suppress(RuntimeError):  # Numba's way to say that no directory is writable
-        dispatcher._cache = _ForgivingCache(dispatcher.py_func)
+def save(name: str, compiled: Any) -> None:
+    """Keep a compiled kernel if some directory will take it, and clear out those of other sources."""
+    payload = serialize.dumps(compiled._replace(type_annotation="")._reduce())
+    for directory in directories():
+        with contextlib.suppress(InputError, OSError):
+            with whole_file(directory / _file_name(name)) as draft:
+                draft.write_bytes(_digest(payload).encode() + payload)
+            for path in directory.glob("*.kernel"):
+                if _source_digest() not in path.name:
+                    path.unlink(missing_ok=True)
+            return
+
+
+def home(name: str) -> Path | None:
+    """The directory that holds the kernel of that name."""
+    return next((directory for directory in directories() if os.access(directory / _file_name(name), os.R_OK)), None)

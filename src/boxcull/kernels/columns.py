@@ -93,7 +93,7 @@ def typical_size(columns: Array, axis: int, count: int, pixel_offset: float) -> 
     total, sampled = 0, 0
     for i in range(0, count, count // 32 + 1):
         size = np.float32(columns[axis + 2, i] - columns[axis, i] + pixel_offset)
-        total, sampled = total + reinterpret(size) * (size > 0), sampled + (size > 0)
+        total, sampled = (total + reinterpret(size), sampled + 1) if size > 0 else (total, sampled)
     return np.float64(reinterpret(np.int32(total // sampled))) if sampled else 1.0
 
 

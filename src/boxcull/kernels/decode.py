@@ -154,7 +154,7 @@ def decode(
             _copy(tail, target, count)
 
 
-@kernel(_coder_signature)
+@kernel(lambda real: _coder_signature(real, real))
 def encode(
     boxes: Array, box_repeat: int, anchors: Array, weights: Array, anchor_repeat: int, coding: Coding, out: Array
 ) -> None:

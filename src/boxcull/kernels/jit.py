@@ -1,15 +1,17 @@
 """Compile options, and the decorators that every kernel is written with."""
 
+import inspect
+import itertools
 import logging
+import os
 import threading
 from collections.abc import Callable
-from types import FunctionType
 from typing import Any, TypeAlias, get_type_hints
 
 import numba
 import numpy as np
 from numba import types
-from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
 
 from boxcull.kernels import cache
 from boxcull.kernels.linking import LinkOnlyCompiler
@@ -65,18 +67,22 @@ def record(kind: Any, *fields: Any) -> Any:
     return types.NamedTuple([_numba_type(field) for field in fields], kind)
 
 
-class _Announcer(event.Listener):
-    """Logs the first compilation that it sees, so that a load from the cache stays silent."""
+# What the parameters of a kernel's `declare` stand for, by their names.
+_REALS = ("float32", "float64")
+_INTEGERS = ("int8", "uint8", "int16")
+_CHOICES = {
+    "real": _REALS,
+    "score": _REALS,
+    "work": _REALS,
+    "integer": _INTEGERS,
+    "stored": (*_REALS, *_INTEGERS, "uint16"),
+}
 
-    def __init__(self, name: str) -> None:
-        self._pending = [name]
-
-    def on_start(self, _: Any) -> None:
-        if self._pending:
-            _log.info("compiling kernel %s", self._pending.pop())
-
-    def on_end(self, _: Any) -> None:
-        pass
+_compiling = threading.RLock()
+if hasattr(os, "register_at_fork"):  # a child must not inherit a compiler that another thread is half way through
+    os.register_at_fork(
+        before=_compiling.acquire, after_in_parent=_compiling.release, after_in_child=_compiling.release
+    )
 
 
 class Kernel(dict[Any, Callable[..., Any]]):
@@ -90,29 +96,41 @@ class Kernel(dict[Any, Callable[..., Any]]):
     def __init__(self, function: Any, declare: Callable[..., tuple[Any, ...]]) -> None:
         self._function = function
         self._declare = declare
-        self._dispatchers: list[Any] = []  # they own the machine code
-        self._lock = threading.Lock()
+        self._owners: list[Any] = []  # of the machine code
 
-    def signature(self, *dtypes: Any) -> tuple[Any, ...]:
-        return tuple(_numba_type(declared) for declared in self._declare(*dtypes))
+    def keys_of_all_variants(self) -> list[Any]:
+        choices = (map(np.dtype, _CHOICES[name]) for name in inspect.signature(self._declare).parameters)
+        return [dtypes[0] if len(dtypes) == 1 else dtypes for dtypes in itertools.product(*choices)]
 
-    def dispatcher(self, *dtypes: Any) -> Any:
-        """A dispatcher for one variant alone, as yet without a cache."""
-        function = self._function
-        variant = FunctionType(function.__code__, function.__globals__, function.__name__)
-        variant.__qualname__ = cache.entry_name(function.__name__, "_".join(np.dtype(dtype).name for dtype in dtypes))
-        return numba.njit(**_OPTIONS, nogil=True, _nrt=True)(variant)
+    def name(self, key: Any) -> str:
+        parts = self._function.__module__.rpartition(".")[2], self._function.__name__
+        return "-".join([*parts, *(dtype.name for dtype in _dtypes(key))])
+
+    def signature(self, key: Any) -> tuple[Any, ...]:
+        return tuple(_numba_type(declared) for declared in self._declare(*_dtypes(key)))
+
+    def compile(self, key: Any) -> Any:
+        """A Numba dispatcher that holds this one variant, compiled afresh."""
+        dispatcher = numba.njit(**_OPTIONS, nogil=True, _nrt=True)(self._function)
+        dispatcher.compile(self.signature(key))
+        return dispatcher
 
     def __missing__(self, key: Any) -> Callable[..., Any]:
-        dtypes = key if isinstance(key, tuple) else (key,)
-        with self._lock:
+        with _compiling, global_compiler_lock:
             if key not in self:
-                dispatcher = self.dispatcher(*dtypes)
-                cache.attach(dispatcher)
-                with event.install_listener("numba:compile", _Announcer(self._function.__name__)):
-                    self[key] = dispatcher.compile(self.signature(*dtypes))
-                self._dispatchers.append(dispatcher)
+                compiled = cache.load(name := self.name(key))
+                if compiled is None:
+                    _log.info("compiling kernel %s", name)
+                    self._owners.append(dispatcher := self.compile(key))
+                    (compiled,) = dispatcher.overloads.values()
+                    cache.save(name, compiled)
+                self._owners.append(compiled)
+                self[key] = compiled.entry_point
         return self[key]
+
+
+def _dtypes(key: Any) -> tuple[np.dtype, ...]:
+    return key if isinstance(key, tuple) else (key,)
 
 
 def kernel(declare: Callable[..., tuple[Any, ...]]) -> Callable[[Callable[..., Any]], Kernel]:

@@ -123,7 +123,7 @@ def _classes_are_adjacent(values: Array, scoring: Scoring) -> bool:
     return values.strides[2] == values.itemsize and scoring.classes >= LANES
 
 
-@kernel(_signature)
+@kernel(lambda real: _signature(real))
 def float_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
     """For float32 and float64 with at least LANES adjacent classes, or else at least 64 adjacent rows."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes
@@ -137,7 +137,7 @@ def float_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, f
         _activate(tensor, affine, scoring, own)
 
 
-@kernel(_signature)
+@kernel(lambda integer: _signature(integer))
 def integer_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
     """The same for integers with one scale, which are compared as they are stored."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes

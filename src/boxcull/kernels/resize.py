@@ -59,7 +59,7 @@ def _round(mixed: Array, pixels: Array) -> None:
         pixels[x] = np.int32(min(max(mixed[x] + np.float32(0.5), np.float32(0)), np.float32(255)))
 
 
-@kernel(lambda stored: (packed(stored, 2), int, int, int, int, int, int, output(stored, 2)))
+@kernel(lambda: (packed(np.uint8, 2), int, int, int, int, int, int, output(np.uint8, 2)))
 def resize(image: Array, channels: int, taps: int, top: int, left: int, height: int, width: int, canvas: Array) -> None:
     """Resize `image` [H, W * channels] to `height` x `width` pixels of `canvas`, with 2 or 4 `taps` along each axis."""
     rows, row_weights = np.empty((height, taps), np.int64), np.empty((height, taps), np.float32)
