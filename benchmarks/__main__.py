@@ -7,6 +7,7 @@ import json
 import os
 import pkgutil
 import sys
+import warnings
 from pathlib import Path
 
 for variable in (
@@ -17,6 +18,8 @@ for variable in (
     "OPENCV_FOR_THREADS_NUM",
 ):
     os.environ[variable] = "1"  # one thread each; libraries read these as they load
+
+VERDICTS = {True: "met", False: "MISSED", None: "no peer"}
 
 
 def duration(seconds):
@@ -33,17 +36,26 @@ def describe(result):
     goals = [f"{result.target:g}x"] if result.target else []
     goals += [duration(result.budget)] if result.budget else []
     if goals:
-        line += f"; target {' and '.join(goals)}: { {True: 'met', False: 'MISSED', None: 'no peer'}[result.met] }"
+        line += f"; target {' and '.join(goals)}: {VERDICTS[result.met]}"
     details = [f"{name} {duration(seconds)}" for name, seconds in peers]
     details += [f"{name} left out ({reason})" for name, reason in result.left_out.items()]
     return line + ("\n      " + ", ".join(details) if details else "")
+
+
+def checked(limit):
+    """The measurement as a record for `--json`."""
+    value = limit.measure()
+    met = value <= limit.most if limit.least is None else value >= limit.least
+    goal = f"at most {limit.most:g}" if limit.least is None else f"at least {limit.least:g}"
+    print(f"{limit.name:<64} {value:8.3g} {limit.unit}; target {goal}: {VERDICTS[met]}", flush=True)
+    return {"name": limit.name, "value": value, "unit": limit.unit, "goal": goal, "met": met}
 
 
 def main():
     import pytest
 
     import boxcull as bc
-    from benchmarks import cases, harness
+    from benchmarks import cases, harness, limits
 
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*")
@@ -51,19 +63,29 @@ def main():
     parser.add_argument("--json", type=Path, help="save the results")
     arguments = parser.parse_args()
 
+    def timed(case):
+        result = harness.run(case, arguments.fresh)
+        print(describe(result), flush=True)
+        return dataclasses.asdict(result)
+
     bc.set_num_threads(1)
+    warnings.simplefilter("ignore")  # the peers' deprecations would bury the table
+    modules = [
+        importlib.import_module(f"{cases.__name__}.{module.name}") for module in pkgutil.iter_modules(cases.__path__)
+    ]
+    jobs = [(timed, case) for module in modules for case in module.cases()] + [
+        (checked, limit) for limit in limits.limits()
+    ]
     results = []
-    for module in pkgutil.iter_modules(cases.__path__):
-        for case in importlib.import_module(f"{cases.__name__}.{module.name}").cases():
-            if not arguments.words or any(word in case.name for word in arguments.words):
-                try:
-                    results.append(harness.run(case, arguments.fresh))
-                    print(describe(results[-1]), flush=True)
-                except (pytest.skip.Exception, ImportError) as reason:
-                    print(f"{case.name:<58} skipped: {reason}")
+    for run, job in jobs:
+        if not arguments.words or any(word in job.name for word in arguments.words):
+            try:
+                results.append(run(job))
+            except (pytest.skip.Exception, ImportError) as reason:
+                print(f"{job.name:<58} skipped: {reason}")
     if arguments.json:
-        arguments.json.write_text(json.dumps([dataclasses.asdict(result) for result in results], indent=1) + "\n")
-    missed = [result.name for result in results if result.met is False]
+        arguments.json.write_text(json.dumps(results, indent=1) + "\n")
+    missed = [result["name"] for result in results if result["met"] is False]
     print(f"\n{len(results)} cases, {len(missed)} missed" + "".join(f"\n  {name}" for name in missed))
     return bool(missed)
 

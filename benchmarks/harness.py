@@ -104,4 +104,6 @@ def run(case, fresh=False):
     verdicts = [ours <= budget] if budget else []
     if case.target and fastest:
         verdicts.append(fastest / ours >= case.target or ours < case.excused_below)
-    return Result(case.name, ours, peers, left_out, floor, case.target, budget, all(verdicts) if verdicts else None)
+    return Result(
+        case.name, ours, peers, left_out, floor, case.target, budget, bool(all(verdicts)) if verdicts else None
+    )
