@@ -10,12 +10,12 @@ import numpy as np
 
 from boxcull.kernels.bitmasks import mask_overlap
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import X1, X2, Y1, Y2, box_at, boxes_at, overlaps
 from boxcull.kernels.quads import quad_overlap
 from boxcull.kernels.settings import Rule
 from boxcull.kernels.simd import as_mask, bits, convert, is_raised, load, lowest_bit, select, store
-from boxcull.kernels.tree import Tree, nearby, search_room, tree_type
+from boxcull.kernels.tree import Tree, look_ahead, nearby, search_room, tree_type
 
 _WAITING = -1
 
@@ -58,6 +58,10 @@ def _claim(
         owners[at] = _WAITING
     count = 0
     for rank in range(len(tree.places)):
+        soon = np.uint32(tree.rows[np.uint32(look_ahead(tree, rank, owners))])
+        if quads is not None:
+            prefetch(quads[0], (soon, 0))
+            prefetch(quads[0], (soon, quads[0].shape[1] - 1))
         place = np.uint32(tree.places[rank])
         if owners[place] != _WAITING:
             continue

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from boxcull.kernels.jit import Array, inline, kernel, loop, packed, strided
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import AREA, FIELDS, OPENCV_NO_AREA, X1, X2, Y1, Y2, boxes_at
 from boxcull.kernels.settings import (
     CENTER_SIZE,
@@ -32,6 +32,9 @@ from boxcull.kernels.simd import (
     splat,
     store,
 )
+
+_LOOK_AHEAD = 32
+_FITS_IN_CACHE = 65_536
 
 # What `fill_columns` reports, as bits.
 INVALID = 1  # a box is not finite, or is flipped where the rule forbids it
@@ -61,6 +64,8 @@ def fill_columns(columns: Array, boxes: Array, rows: Array, rule: Rule) -> int:
         for start in range(count & -LANES, padded_length(count), LANES):
             store(columns, (field, start), splat(convert(field >= X2, columns)))  # a harmless box
     for i in range(count):
+        if count > _FITS_IN_CACHE:
+            prefetch(boxes, (np.uint32(rows[np.uint32(min(i + _LOOK_AHEAD, count - 1))]), 0))
         row = np.uint32(rows[i])
         columns[X1, i], columns[Y1, i] = boxes[row, 0], boxes[row, 1]
         columns[X2, i], columns[Y2, i] = boxes[row, 2], boxes[row, 3]

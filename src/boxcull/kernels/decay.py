@@ -25,7 +25,7 @@ from boxcull.kernels.simd import (
     store,
 )
 from boxcull.kernels.threshold import lowest_passing
-from boxcull.kernels.tree import Tree, nearby, search_room, tree_type
+from boxcull.kernels.tree import Tree, look_ahead, nearby, search_room, tree_type
 from boxcull.kernels.vmath import exp
 
 _NO_ROW = 2**31 - 1
@@ -84,6 +84,8 @@ def _soften(
 ) -> int:
     count, root = 0, tree.starts[-1]
     while count < len(kept) and rows[root] != _NO_ROW and not is_raised(stop):
+        look_ahead(tree, count, scores)  # a good guess, where few scores are lowered
+        look_ahead(tree, count, rows)
         place = _winner(tree, rows)
         kept[count], kept_scores[count] = rows[place], scores[place]
         scores[place], rows[place] = -np.inf, _NO_ROW
@@ -140,6 +142,7 @@ def _matrix_factors(
     for at in range(len(worst)):
         worst[at] = -1
     for rank in range(len(tree.places)):
+        look_ahead(tree, rank, worst)
         place = np.uint32(tree.places[rank])
         box = box_at(tree.columns, place)
         largest_overlap, least = splat(convert(0, worst)), splat(convert(not decay.gaussian, worst))

@@ -3,11 +3,11 @@
 import numpy as np
 
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import Box, box_at, boxes_at, overlaps, put_box
 from boxcull.kernels.settings import IOU, Rule
 from boxcull.kernels.simd import as_mask, bits, is_raised, largest, load, lowest_bit, select, smallest
-from boxcull.kernels.tree import Tree, move, nearby, search_room, tree_type
+from boxcull.kernels.tree import Tree, look_ahead, move, nearby, search_room, tree_type
 
 _NO_CLUSTER = -1
 # Columns of `sums`, behind the four coordinates
@@ -40,6 +40,7 @@ def _fuse(
         clusters[at] = _NO_CLUSTER
     count = 0
     for rank in range(len(tree.places)):
+        prefetch(weights, tree.rows[look_ahead(tree, rank, clusters)])
         place = np.int64(tree.places[rank])
         box, row = box_at(tree.columns, place), tree.rows[place]
         match = _best_match(tree, box, place, rule, clusters, found)

@@ -13,13 +13,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from boxcull.kernels.jit import Array, Integer, inline, loop, stage
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, boxes_at, put_box
 from boxcull.kernels.settings import LANES
 from boxcull.kernels.simd import Lanes, convert, is_double, maximum, minimum, select, splat, store
 from boxcull.kernels.vmath import exponent, nearest, power_of_two
 
 _BOXES_PER_BUCKET = 8
+_BUCKETS_IN_CACHE = 16_384
 _LEVELS = 16  # per axis
 _FARTHEST_CELL = 2.0**30
 _SLACK = 1e-3  # far above any rounding error in an overlap or a cell number
@@ -94,6 +95,19 @@ def _hash(column: Any, row: Any, level_code: Any) -> Any:
 @inline
 def bucket_of(grid: Grid, cell_hash: Any) -> Any:
     return np.uint32(np.int64(np.uint32(cell_hash)) * len(grid.sizes) >> 32)
+
+
+@inline
+def outgrows_cache(grid: Grid) -> bool:
+    return len(grid.sizes) > _BUCKETS_IN_CACHE
+
+
+@inline
+def prefetch_bucket(grid: Grid, bucket: Any) -> None:
+    for field in range(FIELDS):
+        prefetch(grid.blocks, (bucket, field, 0))
+    prefetch(grid.links, bucket)
+    prefetch(grid.sizes, bucket)
 
 
 @inline
@@ -172,7 +186,7 @@ def _cell_range(center: float, reach: float, scale: float) -> tuple[Integer, Int
     return np.int64(np.floor(low)), np.int64(np.floor(high)) + 1
 
 
-@inline
+@loop
 def nearby_buckets(grid: Grid, box: Box, found: Array) -> int:
     """List in `found` the buckets that `box` must be tested against; one may come twice.
 

@@ -1,5 +1,6 @@
 """Compile options, and the decorators that every kernel is written with."""
 
+import gc
 import inspect
 import itertools
 import logging
@@ -26,14 +27,29 @@ if numba.config.DISABLE_JIT:
 
 # fastmath would hide NaN and move overlaps across the threshold; Python's error model keeps loops scalar.
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "no_cfunc_wrapper": True}
-_INTERNAL = {**_OPTIONS, "no_cpython_wrapper": True, "pipeline_class": LinkOnlyCompiler}
+
+
+def _internal(**options: bool) -> Callable[[Callable[..., Any]], Any]:
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher = numba.njit(**_OPTIONS, **options, no_cpython_wrapper=True, pipeline_class=LinkOnlyCompiler)(
+            function
+        )
+        # Numba would compile once more for each constant that a caller passes.
+        template = dispatcher.get_call_template
+        dispatcher.get_call_template = lambda arguments, keywords: template(
+            tuple(map(types.unliteral, arguments)), keywords
+        )
+        return dispatcher
+
+    return decorate
+
 
 #: A small step that is merged into its caller. Counts no references, so it cannot allocate.
-inline: Callable[[Callable[..., Any]], Any] = numba.njit(**_INTERNAL, _nrt=False, forceinline=True)
+inline = _internal(_nrt=False, forceinline=True)
 #: A loop over arrays that its caller owns. Counts no references, so it cannot allocate.
-loop: Callable[[Callable[..., Any]], Any] = numba.njit(**_INTERNAL, _nrt=False)
+loop = _internal(_nrt=False)
 #: A stage that allocates.
-stage: Callable[[Callable[..., Any]], Any] = numba.njit(**_INTERNAL, _nrt=True)
+stage = _internal(_nrt=True)
 
 _SCALARS = {int: types.int64, float: types.float64, bool: types.boolean}
 _log = logging.getLogger("boxcull.compile")
@@ -112,7 +128,13 @@ class Kernel(dict[Any, Callable[..., Any]]):
     def compile(self, key: Any) -> Any:
         """A Numba dispatcher that holds this one variant, compiled afresh."""
         dispatcher = numba.njit(**_OPTIONS, nogil=True, _nrt=True)(self._function)
-        dispatcher.compile(self.signature(key))
+        collecting = gc.isenabled()
+        gc.disable()  # the compiler makes so many objects that collecting them takes a tenth of its time
+        try:
+            dispatcher.compile(self.signature(key))
+        finally:
+            if collecting:
+                gc.enable()
         return dispatcher
 
     def __missing__(self, key: Any) -> Callable[..., Any]:

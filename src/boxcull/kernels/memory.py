@@ -1,9 +1,11 @@
 """Views and allocations that cost less, to run and to compile, than Numba's general ones."""
 
 import copy
+import mmap
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.core.boxing import box_array
@@ -11,9 +13,11 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import box, intrinsic, models, register_model
 from numba.np import arrayobj
 
-from boxcull.kernels.simd import element_type
+from boxcull.kernels.simd import Vector, address, element_type
 
 _CACHE_LINE = 64
+_PAGE = 1 << 16  # a multiple of any system's page size
+_HUGE = 1 << 22
 
 
 def _packed_array(context: Any, builder: Any, array_type: Any, data: Any, shape: list[Any], meminfo: Any) -> Any:
@@ -39,6 +43,33 @@ def flat(_: Any, array: Any) -> Any:
     return result(array), emit
 
 
+def _ask_for_huge_pages(builder: Any, data: Any, size: Any) -> None:
+    """As NumPy does for its own large arrays: scattered reads of small pages wait for the page tables."""
+    word, advice = cgutils.intp_t, cgutils.int32_t
+    with builder.if_then(builder.icmp_signed(">=", size, word(_HUGE)), likely=False):
+        madvise = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(advice, [word, word, advice]), "madvise"
+        )
+        first_page = builder.and_(builder.add(builder.ptrtoint(data, word), word(_PAGE - 1)), word(-_PAGE))
+        builder.call(madvise, [first_page, builder.sub(size, word(2 * _PAGE)), advice(mmap.MADV_HUGEPAGE)])
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start to load the cache line of `array[index]`, and go on without it."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        line = builder.bitcast(address(context, builder, signature, values, Vector(array.dtype, 1)), cgutils.voidptr_t)
+        kind = ir.FunctionType(ir.VoidType(), [line.type, *[cgutils.int32_t] * 3])
+        for_reading, into_all_caches, as_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0"),
+            [line, for_reading, into_all_caches, as_data],
+        )
+
+    return types.none(array, index), emit
+
+
 @intrinsic
 def empty(_: Any, shape: Any, like: Any) -> Any:
     """A new array of the element type of `like`. It starts on a cache line, so that no vector straddles two."""
@@ -52,7 +83,10 @@ def empty(_: Any, shape: Any, like: Any) -> Any:
         for length in lengths:
             size = builder.mul(size, length)
         meminfo = context.nrt.meminfo_alloc_aligned(builder, size, _CACHE_LINE)  # raises MemoryError
-        return _packed_array(context, builder, result, context.nrt.meminfo_data(builder, meminfo), lengths, meminfo)
+        data = context.nrt.meminfo_data(builder, meminfo)
+        if hasattr(mmap, "MADV_HUGEPAGE"):
+            _ask_for_huge_pages(builder, data, size)
+        return _packed_array(context, builder, result, data, lengths, meminfo)
 
     return result(shape, like), emit
 

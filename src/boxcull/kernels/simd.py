@@ -261,7 +261,7 @@ def is_double(_: Any, like: Any) -> Any:
     return types.boolean(like), lambda *_: ir.IntType(1)(element_type(like) == types.float64)
 
 
-def _address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
+def address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
     """A pointer to the vector that starts at `array[index]`, from a call's first two arguments."""
     array_type, index_type = signature.args[:2]
     array = context.make_array(array_type)(context, builder, values[0])
@@ -284,7 +284,7 @@ def _loader(lanes_for: Callable[[Any], int]) -> Any:
         vector = Vector(array.dtype, lanes_for(array.dtype))
 
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(_address(context, builder, signature, values, vector), align=1)
+            return builder.load(address(context, builder, signature, values, vector), align=1)
 
         return vector(array, index), emit
 
@@ -311,7 +311,7 @@ def fetch(_: Any, line: Any, start: Any) -> Any:
         result = cgutils.alloca_once(builder, context.get_value_type(vector))
         with builder.if_else(builder.and_(adjacent, whole), likely=True) as (at_once, one_by_one):
             with at_once:
-                pointer = _address(context, builder, signature, values, vector)
+                pointer = address(context, builder, signature, values, vector)
                 builder.store(builder.load(pointer, align=1), result)
             with one_by_one:
                 lanes = context.get_value_type(vector)(ir.Undefined)
@@ -333,7 +333,7 @@ def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
     assert vector.dtype == array.dtype
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], _address(context, builder, signature, values, vector), align=1)
+        builder.store(values[2], address(context, builder, signature, values, vector), align=1)
 
     return types.none(array, index, vector), emit
 
@@ -344,7 +344,7 @@ def load_boxes(_: Any, flat: Any, index: Any) -> Any:
     result = types.UniTuple(Vector(flat.dtype), 4)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = builder.load(_address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
+        whole = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
         parts = [_shuffle(builder, whole, whole, range(first, 4 * LANES, 4)) for first in range(4)]
         return context.make_tuple(builder, result, parts)
 
@@ -360,7 +360,7 @@ def store_boxes(_: Any, flat: Any, index: Any, coordinates: Any) -> Any:
         a, b, c, d = cgutils.unpack_tuple(builder, values[2])
         halves = _shuffle(builder, a, b, range(2 * LANES)), _shuffle(builder, c, d, range(2 * LANES))
         whole = _shuffle(builder, *halves, (part * LANES + lane for lane in range(LANES) for part in range(4)))
-        builder.store(whole, _address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
+        builder.store(whole, address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
 
     return types.none(flat, index, coordinates), emit
 
@@ -374,7 +374,7 @@ def load_pairs(_: Any, flat: Any, index: Any) -> Any:
     result = types.UniTuple(Vector(flat.dtype), 2)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = builder.load(_address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
+        whole = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
         return context.make_tuple(builder, result, [_shuffle(builder, whole, whole, half) for half in _HALVES])
 
     return result(flat, index), emit
@@ -387,7 +387,7 @@ def store_pairs(_: Any, flat: Any, index: Any, first: Any, last: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         whole = _shuffle(builder, values[2], values[3], map((_HALVES[0] + _HALVES[1]).index, range(2 * LANES)))
-        builder.store(whole, _address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
+        builder.store(whole, address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
 
     return types.none(flat, index, first, last), emit
 
@@ -411,7 +411,7 @@ def load_repeated(_: Any, flat: Any, index: Any) -> Any:
     """Read four numbers from a flat array, and fill a vector with copies of them."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        box = builder.load(_address(context, builder, signature, values, Vector(flat.dtype, 4)), align=1)
+        box = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 4)), align=1)
         return _shuffle(builder, box, box, (lane % 4 for lane in range(LANES)))
 
     return Vector(flat.dtype)(flat, index), emit

@@ -18,6 +18,8 @@ from boxcull.kernels.grid import (
     locate,
     nearby_buckets,
     new_grid,
+    outgrows_cache,
+    prefetch_bucket,
     starting_scale,
 )
 from boxcull.kernels.jit import Array, Real, inline, loop, stage
@@ -171,6 +173,8 @@ def _walk_with_grid(
     for start in range(0, count, _CHUNK):
         size = min(_CHUNK, count - start)
         locate(grid, columns, start, size, hashes, level_codes)
+        for i in range(size * outgrows_cache(grid)):
+            prefetch_bucket(grid, bucket_of(grid, hashes[i]))
         for i in range(size):
             insert(grid, box_at(columns, np.uint32(start + i)), hashes[i], level_codes[i])
     crowded_before = grid.tally[CROWDED]
@@ -187,6 +191,9 @@ def _walk_with_grid(
             home = grid.blocks[bucket_of(grid, hashes[i])]
             survivors[np.uint32(surviving)] = i
             surviving += _hits(box_at(columns, np.uint32(start + i)), boxes_at(home, 0), threshold, rule) == 0
+        for k in range(surviving * outgrows_cache(grid)):
+            for j in range(nearby_buckets(grid, box_at(columns, np.uint32(start + survivors[k])), buckets)):
+                prefetch_bucket(grid, np.uint32(buckets[j]))
         for k in range(surviving):
             i = survivors[k]
             box = box_at(columns, np.uint32(start + i))

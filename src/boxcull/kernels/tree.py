@@ -13,7 +13,7 @@ import numpy as np
 
 from boxcull.kernels.columns import IRREGULAR, fill_columns, typical_size
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, record, strided
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.order import sort_by_key, sort_by_label, workspace_size
 from boxcull.kernels.overlap import FIELDS, X1, X2, Y1, Y2, Box, boxes_at
 from boxcull.kernels.settings import LANES, Rule
@@ -22,6 +22,8 @@ from boxcull.kernels.simd import bits, convert, lane_numbers, largest, lowest_bi
 _LEVEL_BITS = 4  # LANES is 2 to this power
 _MOST_LEVELS = 9
 _SAMPLES = 32
+_LOOK_AHEAD = 4
+_FITS_IN_CACHE = 16_384
 _STEPS_PER_SIZE = 4  # centres are sorted as whole numbers, this many to a typical box
 
 
@@ -165,6 +167,26 @@ def nearby(tree: Tree, box: Box, place: int, found: Array) -> tuple[int, int]:
         if level == 0:
             return begin, end
         begin, end, level = end, tail, level - 1
+
+
+@inline
+def look_ahead(tree: Tree, rank: int, own: Array) -> int:
+    """Start to load what a search will soon read, `own` included: in order of score, boxes lie all over the memory.
+
+    Returns the place of a box whose turn comes sooner still.
+    """
+    last = len(tree.places) - 1
+    if last > _FITS_IN_CACHE:
+        place = np.uint32(tree.places[np.uint32(min(rank + 2 * _LOOK_AHEAD, last))])
+        for field in range(FIELDS):
+            prefetch(tree.columns, (field, place & -LANES))
+            prefetch(tree.columns, (field, place | LANES - 1))
+        for field in range(4):
+            prefetch(tree.columns, (field, tree.starts[1] + place // LANES))
+        prefetch(tree.classes, (place, 0))
+        prefetch(tree.rows, place)
+        prefetch(own, place)
+    return tree.places[np.uint32(min(rank + _LOOK_AHEAD, last))]
 
 
 @inline
