@@ -160,6 +160,7 @@ def limits():
                 "x",
                 15,
             )
+    for variant in ("soft_nms", "matrix_nms", "merge", "fuse", "rotated nms"):
         yield Limit(f"growth: memory of {variant}, 100,000 to ten times that", partial(memory_growth, variant), "x", 11)
     for images in (8, 64):
         yield Limit(
