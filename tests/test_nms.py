@@ -191,7 +191,10 @@ def test_an_option_that_changes_in_place_is_read_again():
 def test_dlpack_tensors_are_read():
     class Foreign:
         def __init__(self, array):
-            self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+            self.array = array
+
+        def __dlpack__(self, **options):
+            return self.array.__dlpack__(**options)
 
     boxes, scores = scenes.scene("clustered", 50)
     np.testing.assert_array_equal(bc.nms(Foreign(boxes), Foreign(scores)), reference.nms(boxes, scores))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from boxcull import anchors, boxes, coders, compat, detector, heads, onnx, tflite
+    from boxcull import anchors, boxes, coders, compat, detector, draw, files, heads, onnx, tflite
     from boxcull.decay import matrix_nms, soft_nms
     from boxcull.detections import Detections
     from boxcull.detector import Detector
@@ -30,6 +30,8 @@ __all__ = [
     "coders",
     "compat",
     "detector",
+    "draw",
+    "files",
     "fuse",
     "get_num_threads",
     "heads",

@@ -12,6 +12,7 @@ from boxcull.arrays import FLOAT64, as_array
 from boxcull.errors import InputError
 
 NO_LIMIT = 2**31 - 1
+_LARGEST_INTEGER = 2**63
 
 Value = TypeVar("Value")
 
@@ -54,6 +55,8 @@ def whole(name: str, value: Any, low: float = 0, high: float = math.inf) -> int:
     if isinstance(plain, bool) or not isinstance(plain, int) or not low <= plain <= high:
         bounds = f" from {low} to {high}" if high < math.inf else f" of at least {low}" * (low > -math.inf)
         raise _refusal(name, f"an integer{bounds}", value)
+    if abs(plain) > _LARGEST_INTEGER:
+        raise _refusal(name, "an integer within int64", value)
     return plain
 
 
