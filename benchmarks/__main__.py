@@ -4,26 +4,18 @@ import argparse
 import dataclasses
 import importlib
 import json
-import os
 import pkgutil
 import sys
 import warnings
 from pathlib import Path
 
-for variable in (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "RAYON_NUM_THREADS",
-    "OPENCV_FOR_THREADS_NUM",
-):
-    os.environ[variable] = "1"  # one thread each; libraries read these as they load
+import pytest
+
+import boxcull as bc
+from benchmarks import cases, harness, limits
+from benchmarks.harness import duration
 
 VERDICTS = {True: "met", False: "MISSED", None: "no peer"}
-
-
-def duration(seconds):
-    return f"{seconds * 1e6:.3g} us" if seconds < 0.9995e-3 else f"{seconds * 1e3:.4g} ms"
 
 
 def describe(result):
@@ -52,11 +44,6 @@ def checked(limit):
 
 
 def main():
-    import pytest
-
-    import boxcull as bc
-    from benchmarks import cases, harness, limits
-
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("words", nargs="*")
     parser.add_argument("--fresh", action="store_true", help="change the input at every call")

@@ -54,6 +54,10 @@ class Result:
     met: bool | None
 
 
+def duration(seconds):
+    return f"{seconds * 1e6:.3g} µs" if seconds < 0.9995e-3 else f"{seconds * 1e3:.4g} ms"
+
+
 def _burst(calls, repeats, fresh):
     """Seconds per call. With `fresh`, no call sees the input of the one before it."""
     order = calls * repeats if fresh else [call for call in calls for _ in range(repeats)]

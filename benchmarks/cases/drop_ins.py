@@ -7,6 +7,7 @@ import numpy as np
 import boxcull as bc
 from benchmarks import peers
 from benchmarks.cases.nms import scene_inputs
+from benchmarks.cases.operators import picodet_inputs
 from benchmarks.harness import Case, Contender
 from tests.support import runtimes
 
@@ -57,7 +58,17 @@ def onnx_arguments(given):
     return given[0][None], given[1][None, None], len(given[0]), 0.5
 
 
+def onnx_case(name, inputs, arguments, target):
+    ours = Contender(lambda given: functools.partial(bc.compat.onnx.non_max_suppression, *arguments(given)))
+    original = Contender(lambda given: runtimes.onnxruntime_nms(*arguments(given)))
+    return Case(f"drop-in onnx.non_max_suppression, {name}", inputs, ours, {"onnxruntime": original}, target)
+
+
 def cases():
+    for score in (0.25, 0.025):
+        yield onnx_case(
+            f"PicoDet, score {score}", picodet_inputs, lambda given, score=score: (*given, 1000, 0.6, score), 2
+        )
     for count, target in ((100, 2), (1_000, 8)):
         inputs = functools.partial(scene_inputs, "clustered", count)
         for (runtime, function), (original, arguments) in DROP_INS.items():
@@ -69,8 +80,4 @@ def cases():
                 {runtime: calling(original, function, arguments)},
                 target,
             )
-        ours = Contender(lambda given: functools.partial(bc.compat.onnx.non_max_suppression, *onnx_arguments(given)))
-        original = Contender(lambda given: runtimes.onnxruntime_nms(*onnx_arguments(given)))
-        yield Case(
-            f"drop-in onnx.non_max_suppression, {count:,} boxes", inputs, ours, {"onnxruntime": original}, target
-        )
+        yield onnx_case(f"{count:,} boxes", inputs, onnx_arguments, target)

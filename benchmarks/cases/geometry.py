@@ -1,0 +1,70 @@
+"""`boxes.convert`, `clip` and `overlap`."""
+
+import functools
+import importlib
+
+import numpy as np
+
+import boxcull as bc
+from benchmarks import peers
+from benchmarks.harness import Case, Contender
+from tests.support import scenes
+
+
+def calling(module, function, arguments, read=np.asarray):
+    return Contender(
+        lambda boxes: functools.partial(getattr(importlib.import_module(module), function), *arguments(boxes)), read
+    )
+
+
+def in_torchvision(function, arguments):
+    return calling("torchvision.ops", function, lambda boxes: arguments(peers.one_thread_torch().from_numpy(boxes)))
+
+
+def geometry_case(name, inputs, function, arguments, rivals, **options):
+    ours = Contender(lambda boxes: functools.partial(getattr(bc.boxes, function), *arguments(boxes), **options))
+    return Case(f"hard boxes.{function}, {name}", inputs, ours, rivals, 2, excused_below=15e-6)
+
+
+def cases():
+    def converted(boxes):
+        return boxes, "xyxy", "cxcywh"
+
+    def clipped(boxes):
+        return boxes, (500, 500)
+
+    def twice(boxes):
+        return boxes, boxes
+
+    def upright(count):
+        return lambda: [scenes.scene("clustered", count)[0]]
+
+    for count in (1_000, 100_000):
+        rivals = {
+            "torchvision": in_torchvision("box_convert", converted),
+            "powerboxes": calling("powerboxes", "box_convert", converted),
+        }
+        yield geometry_case(f"{count:,}", upright(count), "convert", converted, rivals)
+        yield geometry_case(
+            f"{count:,}",
+            upright(count),
+            "clip",
+            clipped,
+            {"torchvision": in_torchvision("clip_boxes_to_image", clipped)},
+        )
+    rivals = {
+        "torchvision": in_torchvision("box_iou", twice),
+        "powerboxes": calling("powerboxes", "iou_distance", twice, lambda apart: 1 - apart),
+    }
+    yield geometry_case("1,000 x 1,000", upright(1000), "overlap", twice, rivals)
+    clockwise = calling(
+        "powerboxes", "rotated_iou_distance", lambda boxes: twice(boxes * [1, 1, 1, 1, -1]), lambda apart: 1 - apart
+    )
+    yield geometry_case(
+        "1,000 x 1,000 rotated",
+        lambda: [scenes.rotated("clustered", 1000, dtype=float)[0]],
+        "overlap",
+        twice,
+        {"powerboxes": clockwise},
+        box_format="cxcywhr",
+    )

@@ -1,0 +1,123 @@
+"""Put saved results into the manual: `python -m benchmarks.report MAIN.json FRESH.json AVX2.json`."""
+
+import html
+import json
+import math
+import re
+import sys
+from pathlib import Path
+
+from benchmarks.harness import duration
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+#: The cases in the chart and in the table of other conditions, with their captions.
+HEADLINES = {
+    "nms, 100 clustered boxes": "nms, 100 boxes",
+    "nms, 1,000 clustered boxes": "nms, 1,000 boxes",
+    "nms, 8,400 clustered boxes": "nms, 8,400 boxes",
+    "nms, 1,000,000 clustered boxes": "nms, 1,000,000 boxes",
+    "SSD post-process, fast, 10 detections, uint8": "SSD post-process, uint8",
+    "multiclass_nms, PicoDet, score 0.25": "multiclass NMS, score 0.25",
+    "multiclass_nms, PicoDet, score 0.001": "multiclass NMS, score 0.001",
+    "head YoloV8, float32, score 0.25": "YOLOv8 head, score 0.25",
+    "head YoloV8, float32, score 0.001": "YOLOv8 head, score 0.001",
+    "box_coder, decode 8,400": "box_coder, 8,400 boxes",
+    "soft_nms, 1,000 boxes": "soft NMS, 1,000 boxes",
+    "rotated nms, 1,000 boxes": "rotated NMS, 1,000 boxes",
+    "fuse, 1,000 boxes": "box fusion, 1,000 boxes",
+}
+
+
+def fastest(result):
+    """The fastest peer, and its time over ours."""
+    peer = min(result["peers"], key=result["peers"].get)
+    return peer, result["peers"][peer] / result["ours"]
+
+
+def times(ratio):
+    return f"{ratio:.0f}x" if ratio >= 20 else f"{ratio:.1f}x" if ratio >= 1.5 else f"{ratio:.2f}x"
+
+
+def table(headers, rows):
+    rule = ["---", *["--:"] * (len(headers) - 1)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in [headers, rule, *rows])
+
+
+def verdict(result, goal):
+    return f"**{goal}, missed**" if result["met"] is False else goal
+
+
+def timed_row(result):
+    peer, ratio = fastest(result) if result["peers"] else ("", None)
+    goals = [f"{result['target']:g}x"] if result["target"] else []
+    goals += [duration(result["budget"])] if result["budget"] else []
+    floors = f"{result['ours'] / result['floor']:.1f}" if result["floor"] else ""
+    return [
+        result["name"],
+        duration(result["ours"]),
+        peer,
+        times(ratio) if ratio else "",
+        floors,
+        verdict(result, " and ".join(goals)),
+    ]
+
+
+def tables(main, fresh, avx2):
+    timed = [result for result in main.values() if "ours" in result]
+    headers = ["Case", "Time", "Fastest peer", "Ratio", "Floors", "Target"]
+    limits = [result for result in main.values() if "ours" not in result]
+    return {
+        "cases": table(headers, [timed_row(result) for result in timed if not result["name"].startswith("hard ")]),
+        "hard": table(headers, [timed_row(result) for result in timed if result["name"].startswith("hard ")]),
+        "conditions": table(
+            ["Case", "As above", "Fresh inputs", "AVX2"],
+            [[name, *(times(fastest(run[name])[1]) for run in (main, fresh, avx2))] for name in HEADLINES],
+        ),
+        "limits": table(
+            ["Measure", "Value", "Target"],
+            [
+                [result["name"], f"{result['value']:.3g} {result['unit']}", verdict(result, result["goal"])]
+                for result in limits
+            ],
+        ),
+    }
+
+
+def chart(main):
+    left, decade, pitch, top = 200, 130, 22, 36
+    bottom = top + pitch * len(HEADLINES)
+    parts = [
+        '<text x="10" y="20" font-weight="bold">Times faster than the fastest peer: equal results, one thread</text>'
+    ]
+    for power in range(4):
+        x = left + decade * power
+        parts.append(
+            f'<path d="M{x} {top}V{bottom}" stroke="#ddd"/>'
+            f'<text x="{x}" y="{bottom + 16}" text-anchor="middle">{10**power}x</text>'
+        )
+    for row, (name, caption) in enumerate(HEADLINES.items()):
+        (peer, ratio), y = fastest(main[name]), top + pitch * row
+        width = max(decade * math.log10(ratio), 1)
+        parts.append(
+            f'<text x="{left - 8}" y="{y + 15}" text-anchor="end">{html.escape(caption)}</text>'
+            f'<rect x="{left}" y="{y + 3}" width="{width:.0f}" height="16" fill="#2a6fb0"/>'
+            f'<text x="{left + width + 6:.0f}" y="{y + 15}">{times(ratio)} {html.escape(peer)}</text>'
+        )
+    font = 'font-family="sans-serif" font-size="13"'
+    frame = f'<svg xmlns="http://www.w3.org/2000/svg" width="700" height="{bottom + 26}" {font}>'
+    return "\n".join([frame, '<rect width="100%" height="100%" fill="white"/>', *parts, "</svg>\n"])
+
+
+def write(*runs):
+    page = (DOCS / "benchmark.md").read_text()
+    for name, content in tables(*runs).items():
+        page = re.sub(
+            rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _, content=content: content, page, flags=re.DOTALL
+        )
+    (DOCS / "benchmark.md").write_text(page)
+    (DOCS / "ratios.svg").write_text(chart(runs[0]))
+
+
+if __name__ == "__main__":
+    write(*({result["name"]: result for result in json.loads(Path(name).read_text())} for name in sys.argv[1:]))
