@@ -16,6 +16,9 @@ ONE_BOX = {"xyxy": [1, 2, 5, 10], "yxyx": [2, 1, 10, 5], "xywh": [1, 2, 4, 8], "
 @pytest.mark.parametrize(("source", "target"), list(itertools.product(ONE_BOX, repeat=2)))
 def test_convert(source, target):
     assert bc.boxes.convert([[ONE_BOX[source]]], source, target).tolist() == [[ONE_BOX[target]]]
+    many, _ = scenes.scene("uniform", 1234)  # these go through a kernel, and a few through NumPy
+    few_at_a_time = [bc.boxes.convert(part, source, target) for part in np.array_split(many, 9)]
+    np.testing.assert_array_equal(bc.boxes.convert(many, source, target), np.concatenate(few_at_a_time))
 
 
 @given(
@@ -40,5 +43,6 @@ def test_overlap_names_an_invalid_box():
 
 def test_clip_takes_height_then_width():
     assert bc.boxes.clip([[-5, -5, 500, 500]], (100, 200)).tolist() == [[0, 0, 200, 100]]
+    assert bc.boxes.clip([[-5, -5, 500, 500]] * 17, (100, 200), box_format="yxyx").tolist() == [[0, 0, 100, 200]] * 17
     boxes = [[-5, 90, 20, 20], [0.1, 0.1, 0.2, 0.2]]
     assert bc.boxes.clip(boxes, (100, 200), box_format="xywh").tolist() == [[0, 90, 15, 10], boxes[1]]

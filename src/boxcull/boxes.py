@@ -6,9 +6,12 @@ import numpy as np
 
 from boxcull import formats, inputs, options, rules
 from boxcull.arrays import ArrayLike, returned_like
-from boxcull.engine import pairs, shapes
+from boxcull.engine import coding, pairs, shapes
+from boxcull.kernels.settings import CORNERS
 
 __all__ = ["clip", "convert", "overlap"]
+
+_WORTH_A_KERNEL = 4096  # numbers; fewer take NumPy some microseconds, and spare a short script from loading Numba
 
 
 def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
@@ -18,7 +21,11 @@ def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
     """
     width = options.choice("in_format", in_format, formats.WIDTHS)
     options.choice("out_format", out_format, formats.WIDTHS)
-    return returned_like(formats.convert(inputs.box_array("boxes", boxes, width), in_format, out_format), boxes)
+    given = inputs.box_array("boxes", boxes, width)
+    if given.size < _WORTH_A_KERNEL or in_format == out_format or formats.WIDTHS[out_format] + width > 8:
+        return returned_like(formats.convert(given, in_format, out_format), boxes)
+    codes = rules.BOX_FORMATS[in_format], rules.BOX_FORMATS[out_format]
+    return returned_like(coding.reformat(given, *codes, swap_axes="yxyx" in (in_format, out_format)), boxes)
 
 
 def overlap(
@@ -42,12 +49,11 @@ def overlap(
 
 def clip(boxes: ArrayLike, size: tuple[int, int], *, box_format: str = "xyxy") -> Any:
     """`boxes` [..., 4] cut to an image of `size`, which is (height, width), as a new float array."""
-    options.choice("box_format", box_format, rules.BOX_FORMATS)
+    code = options.choice("box_format", box_format, rules.BOX_FORMATS)
     height, width = options.sequence("size", size, options.positive, 2)
     given = inputs.box_array("boxes", boxes)
-    corners = formats.convert(given, box_format, "xyxy")
-    clipped = corners.clip(0, np.array((width, height, width, height), corners.dtype))
-    if box_format != "xyxy":  # the way there and back would round the boxes that lie inside
-        inside = (clipped == corners).all(axis=-1, keepdims=True)
-        clipped = np.where(inside, given, formats.convert(clipped, "xyxy", box_format))
+    clipped = coding.reformat(given, code, code, False, (width, height) if box_format == "yxyx" else (height, width))
+    if code != CORNERS:  # the way there and back would round the boxes that lie inside
+        inside = (clipped == coding.reformat(given, code, code, False)).all(axis=-1, keepdims=True)
+        clipped = np.where(inside, given, clipped)
     return returned_like(clipped, boxes)

@@ -55,7 +55,7 @@ class Detections:
         if (nan_rows := np.flatnonzero(scores != scores)).size:
             raise InputError(f"scores must be numbers, got NaN in row {nan_rows[0]}")
         order = np.argsort(-scores, kind="stable")
-        self.boxes, self.scores, self.box_format = boxes[order], scores[order], box_format
+        self.boxes, self.scores, self.box_format = boxes.take(order, axis=0), scores[order], box_format
         self.labels = np.zeros(count, INT64) if labels is None else inputs.label_list("labels", labels, count)[order]
         self.indices = order if indices is None else inputs.label_list("indices", indices, count)[order]
         self.masks = self.keypoints = None
@@ -106,9 +106,9 @@ class Detections:
     def __getitem__(self, selection: Any) -> "Detections":
         if not isinstance(selection, slice | int):
             selection = as_array("the selection", selection, "biu") if np.size(selection) else slice(0)
-        rows = np.sort(np.arange(len(self))[selection], axis=None)
+        rows = np.sort(np.arange(len(self))[selection], axis=None, kind="stable")  # quick on what is in order
         boxes, scores, labels, indices, masks, keypoints = (
-            None if (array := getattr(self, name)) is None else array[rows] for name in _ARRAYS
+            None if (array := getattr(self, name)) is None else array.take(rows, axis=0) for name in _ARRAYS
         )
         found = assembled(boxes, scores, labels, indices, self.box_format)
         found.masks, found.keypoints = masks, keypoints

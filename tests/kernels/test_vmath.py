@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from boxcull.kernels import vmath
+from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import kernel, output, packed
 from boxcull.kernels.settings import LANES
-from boxcull.kernels.simd import load, store
 
 
 def _apply(values, out):

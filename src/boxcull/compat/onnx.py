@@ -12,6 +12,8 @@ from boxcull.kernels.settings import CENTER_SIZE, FLIPPED_IS_SORTED, SKIP_NAN_SC
 
 __all__ = ["non_max_suppression"]
 
+_SAMPLE_STEP = 101  # a prime, so that it keeps no step with a grid of cells
+
 
 @options.remembered
 def _plan(most: Any, iou_threshold: Any, score_threshold: Any, center_point_box: Any) -> dense.Plan:
@@ -58,16 +60,34 @@ def non_max_suppression(
             plan.thresholds.item(), plan.scoring.inclusive, plan.rule, SKIP_NAN_SCORES,
         )  # fmt: skip
         selected = np.zeros((len(rows), 3), INT64)
-    else:
-        inputs.check_size("scores", values.size)
-        # The limit is per class, so each class counts as an image of its own, and stops early by itself.
-        tensor = inputs.unscaled(values.reshape(batch * classes, count, 1))
-        boxes_of = dense.given_boxes(corners)
-        kept = dense.detect(
-            (tensor,), boxes_of if batch == 1 else lambda table: boxes_of(table // (classes, 1, 1)), plan
-        )
-        rows = kept.rows
-        selected = np.empty((len(rows), 3), INT64)
-        selected[:, 0], selected[:, 1] = np.divmod(kept.images(), max(classes, 1))
+        selected[:, 2] = rows
+        return returned_like(selected, boxes)
+
+    inputs.check_size("scores", values.size)
+    sample = values[:, :, ::_SAMPLE_STEP]
+    passing = np.count_nonzero(flat.passing(sample, plan.thresholds, plan.scoring.inclusive))
+    by_image = passing * _SAMPLE_STEP <= batch * classes * plan.rule.limit
+    pairs, rows = (_image_by_image if by_image else _class_by_class)(corners, values, plan)
+    selected = np.empty((len(rows), 3), INT64)
+    np.divmod(pairs, max(classes, 1), out=(selected[:, 0], selected[:, 1]))
     selected[:, 2] = rows
     return returned_like(selected, boxes)
+
+
+def _image_by_image(boxes: np.ndarray, scores: np.ndarray, plan: dense.Plan) -> tuple[np.ndarray, np.ndarray]:
+    """Each selected box's image * C + class, and its row. The faster way where few scores pass."""
+    classes, rule = scores.shape[1], plan.rule._replace(limit=options.NO_LIMIT, class_limit=plan.rule.limit)
+    plan = dense.Plan(plan.scoring._replace(classes=classes), plan.thresholds, rule)
+    kept = dense.detect((inputs.stored("scores", scores, 1),), dense.given_boxes(boxes), plan)
+    pairs = kept.labels if len(boxes) == 1 else kept.images() * classes + kept.labels
+    order = pairs.argsort(kind="stable")
+    return pairs[order], kept.rows[order]
+
+
+def _class_by_class(boxes: np.ndarray, scores: np.ndarray, plan: dense.Plan) -> tuple[np.ndarray, np.ndarray]:
+    """The same where many do: each class counts as an image of its own, so it stops early at its limit."""
+    batch, classes, count = scores.shape
+    boxes_of = dense.given_boxes(boxes)
+    tensor = inputs.unscaled(scores.reshape(batch * classes, count, 1))
+    kept = dense.detect((tensor,), boxes_of if batch == 1 else lambda table: boxes_of(table // (classes, 1, 1)), plan)
+    return kept.images(), kept.rows

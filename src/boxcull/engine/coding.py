@@ -56,6 +56,19 @@ def decode_rows(
     return out
 
 
+def reformat(
+    boxes: np.ndarray, in_format: int, out_format: int, swap_axes: bool, size: tuple[float, float] = (0.0, 0.0)
+) -> np.ndarray:
+    """A new array of upright `boxes` [..., 4] in another format, clipped if a `size` is given."""
+    numbers = np.ascontiguousarray(boxes).ravel()
+    whole = len(numbers) - len(numbers) % (4 * LANES)
+    out, tail = np.empty(whole + 4 * LANES, boxes.dtype), np.zeros(4 * LANES, boxes.dtype)
+    tail[: len(numbers) - whole] = numbers[whole:]
+    for source, target in ((numbers[:whole], out), (tail, out[whole:])):
+        kernels.columns.reformat[boxes.dtype](source, in_format, out_format, swap_axes, size[1], size[0], target)
+    return out[: len(numbers)].reshape(boxes.shape)
+
+
 def new_logits(columns: int, count: int, real: np.dtype) -> np.ndarray:
     """Room for the input of `decode_distances`."""
     return np.zeros((columns, count + -count % LANES), real)

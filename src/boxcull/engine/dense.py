@@ -91,7 +91,7 @@ def large_enough(boxes: np.ndarray, min_size: float, pixel_offset: float) -> np.
 def detect(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, may_cut: bool = True) -> Kept:
     """Each image's detections. Without `may_cut`, every candidate's box is fetched and checked."""
     count = len(levels[0].values)
-    wanted = min(3 * plan.rule.limit + 32, NO_LIMIT) if may_cut else NO_LIMIT
+    wanted = _first_wanted(plan.rule.limit) if may_cut else NO_LIMIT
     if len(levels) > 1 and len({level.real_type for level in levels}) > 1:
         raise InputError("scores must be float64 on every level or on none")
     if not plan.scoring.classes:  # the kernels take a row's largest score, so it must have one
@@ -108,6 +108,11 @@ def detect(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, may_cut: b
     chunks = [images[i * count // chunk_count : (i + 1) * count // chunk_count] for i in range(chunk_count)]
     found = threads.spread(lambda chunk: _detect_images(levels, boxes_of, plan, chunk, wanted), chunks, workers)
     return Kept.joined(found)
+
+
+def _first_wanted(limit: int) -> int:
+    """How many candidates are likely to leave `limit` detections."""
+    return min(3 * limit + 32, NO_LIMIT)
 
 
 def _detect_images(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, images: np.ndarray, wanted: int) -> Kept:
@@ -157,12 +162,15 @@ def _detect_from_peaks(
     limit = plan.rule.limit
     if wanted == NO_LIMIT or len(found.rows) == limit * len(images):
         return found
-    counts = found.counts()
-    short = [slot for slot, cut in enumerate(cuts.tolist()) if cut > _NO_CUT and counts[slot] < limit]
-    if not short:
+    short = [slot for slot, cut in enumerate(cuts.tolist()) if cut > _NO_CUT]
+    counts = found.counts() if short else []
+    if not short or not (short := [slot for slot in short if counts[slot] < limit]):
         return found
-    fewest = min(counts[slot] for slot in short)
-    wider = min(2 * wanted * min(limit // (fewest + 1), 8), NO_LIMIT)
+    # By as much as is missing, and by more each round, so that a limit out of reach costs few rounds.
+    shortfall = min(limit // (min(counts[slot] for slot in short) + 1), 8)
+    wider = min(2 * wanted * max(shortfall, wanted // _first_wanted(limit)), NO_LIMIT)
+    if plan.scoring.classes * min(plan.rule.class_top_k, plan.rule.class_limit) < limit:
+        wider = NO_LIMIT
     if len(short) == len(images):
         return _detect_from_peaks(levels, boxes_of, plan, images, peaks, wider)
     return found.with_images(short, _detect_from_peaks(levels, boxes_of, plan, images[short], peaks[short], wider))

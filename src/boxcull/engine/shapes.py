@@ -6,7 +6,7 @@ from boxcull import inputs, kernels
 from boxcull.arrays import FLOAT64, INT64
 from boxcull.engine import flat, neighbours, threads, validity
 from boxcull.engine.neighbours import Candidates
-from boxcull.kernels.settings import DROP, Rule
+from boxcull.kernels.settings import DROP, LANES, Rule
 
 _PIXELS_PER_CALL = 1 << 26  # bounds the copy of masks that need one, and lets Python answer Ctrl-C
 _PAIRS_PER_CALL = 1 << 24
@@ -50,14 +50,17 @@ def suppress_rotated(given: Candidates) -> np.ndarray:
 
 def rotated_overlap_matrix(first: np.ndarray, second: np.ndarray, rule: Rule) -> np.ndarray:
     inputs.check_size("the result", len(first) * len(second))
-    (quads, extents, _), (*others, _) = _quads(first), _quads(second)
+    (quads, extents, _), (others, other_extents, _) = _quads(first), _quads(second)
     _refuse_invalid(first, extents, True, " of first", can_drop=False)
-    _refuse_invalid(second, others[1], True, " of second", can_drop=False)
-    matrix = np.empty((len(first), len(second)), np.promote_types(first.dtype, second.dtype))
+    _refuse_invalid(second, other_extents, True, " of second", can_drop=False)
+    padded = np.concatenate((other_extents, np.full((LANES, 4), np.nan)))
+    matrix = np.zeros((len(first), len(second)), np.promote_types(first.dtype, second.dtype))
     step = _PAIRS_PER_CALL // (len(second) + 1) + 1
     for start in range(0, len(first), step):
         some = slice(start, start + step)
-        kernels.quads.overlap_matrix[matrix.dtype](quads[some], extents[some], *others, rule.measure, matrix[some])
+        kernels.quads.overlap_matrix[matrix.dtype](
+            quads[some], extents[some], others, padded, rule.measure, matrix[some]
+        )
     return matrix
 
 

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from boxcull.kernels.access import load_wide
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
 from boxcull.kernels.memory import empty
 from boxcull.kernels.settings import IOS
-from boxcull.kernels.simd import bits, count_bits, highest_bit, load_wide, lowest_bit
+from boxcull.kernels.simd import bits, count_bits, highest_bit, lowest_bit
 
 # A mask's header: its extent in pixels, with the ends excluded; its area; and where its words start.
 _LEFT, _TOP, _RIGHT, _BOTTOM, _AREA, _START = range(6)

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from boxcull.kernels.access import is_raised, load, store
 from boxcull.kernels.bitmasks import mask_overlap
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
 from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import X1, X2, Y1, Y2, box_at, boxes_at, overlaps
 from boxcull.kernels.quads import quad_overlap
 from boxcull.kernels.settings import Rule
-from boxcull.kernels.simd import as_mask, bits, convert, is_raised, load, lowest_bit, select, store
+from boxcull.kernels.simd import as_mask, bits, convert, lowest_bit, select
 from boxcull.kernels.tree import Tree, look_ahead, nearby, search_room, tree_type
 
 _WAITING = -1

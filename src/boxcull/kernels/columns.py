@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from boxcull.kernels.jit import Array, inline, kernel, loop, packed, strided
+from boxcull.kernels.access import fetch, load_boxes, store, store_boxes
+from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
 from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import AREA, FIELDS, OPENCV_NO_AREA, X1, X2, Y1, Y2, boxes_at
 from boxcull.kernels.settings import (
@@ -18,20 +19,7 @@ from boxcull.kernels.settings import (
     PADDLE_IOU,
     Rule,
 )
-from boxcull.kernels.simd import (
-    Lanes,
-    bits,
-    convert,
-    fetch,
-    is_double,
-    load_boxes,
-    maximum,
-    minimum,
-    reinterpret,
-    select,
-    splat,
-    store,
-)
+from boxcull.kernels.simd import Lanes, bits, convert, is_double, maximum, minimum, reinterpret, select, splat
 
 _LOOK_AHEAD = 32
 _FITS_IN_CACHE = 65_536
@@ -127,3 +115,28 @@ def are_plainly_valid(boxes: Array, rule: Rule) -> bool:
             unflipped = (c >= a) & (d >= b) if by_corners else (c >= 0) & (d >= 0) & (a < huge) & (b < huge)
             doubts |= bits(unflipped & (a > -huge) & (b > -huge) & (c < huge) & (d < huge)) ^ (2**LANES - 1)
     return doubts == 0
+
+
+@inline
+def _from_corners(x1: Lanes, y1: Lanes, x2: Lanes, y2: Lanes, box_format: int) -> Any:
+    if box_format == CORNER_SIZE:
+        return x1, y1, x2 - x1, y2 - y1
+    if box_format == CENTER_SIZE:
+        return (x1 + x2) * 0.5, (y1 + y2) * 0.5, x2 - x1, y2 - y1
+    return x1, y1, x2, y2
+
+
+@kernel(lambda real: (packed(real, 1), int, int, bool, float, float, output(real, 1)))
+def reformat(
+    boxes: Array, in_format: int, out_format: int, swap_axes: bool, width: float, height: float, out: Array
+) -> None:
+    """Convert whole vectors of flat `boxes`, and clip them to an image unless its `width` is 0."""
+    for at in range(0, len(boxes), 4 * LANES):
+        a, b, c, d = load_boxes(boxes, at)
+        x1, y1, x2, y2 = as_corners(a, b, c, d, in_format)
+        if width:  # in this order a NaN stays
+            x1, x2 = minimum(width, maximum(0, x1)), minimum(width, maximum(0, x2))
+            y1, y2 = minimum(height, maximum(0, y1)), minimum(height, maximum(0, y2))
+        if swap_axes:
+            x1, y1, x2, y2 = y1, x1, y2, x2
+        store_boxes(out, at, _from_corners(x1, y1, x2, y2, out_format))

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from boxcull.kernels.access import is_raised, load, store
 from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packed, strided
 from boxcull.kernels.memory import empty
 from boxcull.kernels.overlap import Box, box_at, boxes_at, overlaps
@@ -13,16 +14,13 @@ from boxcull.kernels.simd import (
     as_mask,
     bits,
     convert,
-    is_raised,
     largest,
-    load,
     lowest_bit,
     maximum,
     minimum,
     select,
     smallest,
     splat,
-    store,
 )
 from boxcull.kernels.threshold import lowest_passing
 from boxcull.kernels.tree import Tree, look_ahead, nearby, search_room, tree_type

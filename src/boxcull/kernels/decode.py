@@ -4,26 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from boxcull.kernels.access import load, load_boxes, load_pairs, load_repeated, store, store_boxes, store_pairs
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
 from boxcull.kernels.memory import empty, flat
 from boxcull.kernels.settings import CORNERS, LANES, LOG_SIZE, YOLOV5_SIZE, Coding
-from boxcull.kernels.simd import (
-    Lanes,
-    convert,
-    lane_numbers,
-    load,
-    load_boxes,
-    load_pairs,
-    load_repeated,
-    maximum,
-    minimum,
-    select,
-    splat,
-    store,
-    store_boxes,
-    store_pairs,
-    swap_pairs,
-)
+from boxcull.kernels.simd import Lanes, convert, lane_numbers, maximum, minimum, select, splat, swap_pairs
 from boxcull.kernels.vmath import exp, log, sigmoid
 
 _TILE = 1024  # numbers that are lined up at a time, so that the formulas see only whole vectors

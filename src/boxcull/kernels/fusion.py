@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from boxcull.kernels.access import is_raised, load
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
 from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import Box, box_at, boxes_at, overlaps, put_box
 from boxcull.kernels.settings import IOU, Rule
-from boxcull.kernels.simd import as_mask, bits, is_raised, largest, load, lowest_bit, select, smallest
-from boxcull.kernels.tree import Tree, look_ahead, move, nearby, search_room, tree_type
+from boxcull.kernels.simd import as_mask, bits, largest, lowest_bit, select, smallest
+from boxcull.kernels.tree import Tree, forget_bounds, look_ahead, move, nearby, search_room, tree_type
 
 _NO_CLUSTER = -1
 # Columns of `sums`, behind the four coordinates
@@ -38,6 +39,7 @@ def _fuse(
 ) -> int:
     for at in range(len(clusters)):
         clusters[at] = _NO_CLUSTER
+    forget_bounds(tree)  # only clusters need to be found, and in a pile they are few
     count = 0
     for rank in range(len(tree.places)):
         prefetch(weights, tree.rows[look_ahead(tree, rank, clusters)])
@@ -48,6 +50,7 @@ def _fuse(
             clusters[place], founders[count] = count, row
             for field in range(sums.shape[1]):
                 sums[count, field] = box[field] if field < 4 else 0
+            move(tree, place, box)
             count += 1
         cluster = sums[np.uint32(clusters[match])]
         cluster[_WEIGHT] += weights[row]

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from boxcull.kernels.access import store
 from boxcull.kernels.jit import Array, Integer, inline, loop, stage
 from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, boxes_at, put_box
 from boxcull.kernels.settings import LANES
-from boxcull.kernels.simd import Lanes, convert, is_double, maximum, minimum, select, splat, store
+from boxcull.kernels.simd import Lanes, convert, is_double, maximum, minimum, select, splat
 from boxcull.kernels.vmath import exponent, nearest, power_of_two
 
 _BOXES_PER_BUCKET = 8

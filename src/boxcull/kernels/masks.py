@@ -2,10 +2,11 @@
 
 import numpy as np
 
+from boxcull.kernels.access import fetch, load, store
 from boxcull.kernels.jit import Array, Integer, Real, inline, kernel, loop, output, packed, strided
 from boxcull.kernels.memory import empty
 from boxcull.kernels.settings import LANES
-from boxcull.kernels.simd import convert, fetch, load, splat, store, total
+from boxcull.kernels.simd import convert, splat, total
 from boxcull.kernels.stored import column_affine, fetch_real, real_type, real_values
 
 

@@ -13,7 +13,8 @@ from numba.core.imputils import impl_ret_borrowed
 from numba.extending import box, intrinsic, models, register_model
 from numba.np import arrayobj
 
-from boxcull.kernels.simd import Vector, address, element_type
+from boxcull.kernels.access import address
+from boxcull.kernels.simd import Vector, element_type
 
 _CACHE_LINE = 64
 _PAGE = 1 << 16  # a multiple of any system's page size

@@ -6,9 +6,10 @@ from its place. One vector pass then counts each key's place, with no branch to 
 
 import numpy as np
 
+from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Integer, Real, inline, loop
 from boxcull.kernels.settings import LANES
-from boxcull.kernels.simd import convert, is_double, lane_numbers, load, reinterpret, select, store
+from boxcull.kernels.simd import convert, is_double, lane_numbers, reinterpret, select
 
 _WINDOW = 32
 _MARGIN = _WINDOW + LANES  # sentinel keys on both sides, so that the window needs no edge cases

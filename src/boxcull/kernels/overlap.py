@@ -4,10 +4,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline, kernel, output, packed
 from boxcull.kernels.memory import empty
 from boxcull.kernels.settings import DIOU, IOS, IOU, LANES, PADDLE_IOU
-from boxcull.kernels.simd import Lanes, convert, load, maximum, minimum, select, store
+from boxcull.kernels.simd import Lanes, convert, maximum, minimum, select
 
 # Boxes are held column-wise, as x1, y1, x2, y2 and area.
 X1, Y1, X2, Y2, AREA = range(5)

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from boxcull.kernels.access import load, load_boxes, load_wide, store
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
 from boxcull.kernels.memory import empty
 from boxcull.kernels.settings import LANES, NO_ACTIVATION, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
-from boxcull.kernels.simd import Lanes, largest, load, load_boxes, load_wide, maximum, select, store
+from boxcull.kernels.simd import Lanes, largest, maximum, select
 from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_type, real_values
 from boxcull.kernels.vmath import sigmoid
 

@@ -10,9 +10,11 @@ import math
 
 import numpy as np
 
+from boxcull.kernels.access import load_boxes, load_repeated
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
-from boxcull.kernels.settings import IOS
-from boxcull.kernels.simd import Lanes, load_repeated, maximum, minimum, select, total, transpose_fours
+from boxcull.kernels.memory import flat
+from boxcull.kernels.settings import IOS, LANES
+from boxcull.kernels.simd import Lanes, bits, lowest_bit, maximum, minimum, select, total, transpose_fours
 
 # A quad's row. Corners are given from an origin of its own, so that a small box far away keeps its digits;
 # and the first corner stands again at the end, so that each edge's two ends can be read as vectors.
@@ -139,14 +141,18 @@ def _fill_matrix(
 ) -> None:
     for i in range(len(first)):
         x1, y1, x2, y2 = first_extents[i, 0], first_extents[i, 1], first_extents[i, 2], first_extents[i, 3]
-        for j in range(len(second)):
-            other = second_extents[j]
-            meet = (other[0] <= x2) & (other[1] <= y2) & (other[2] >= x1) & (other[3] >= y1)
-            matrix[i, j] = quad_overlap(first[i], second[j], measure) if meet else 0
+        for start in range(0, len(second), LANES):
+            left, top, right, bottom = load_boxes(flat(second_extents), 4 * start)
+            meeting = bits((left <= x2) & (top <= y2) & (right >= x1) & (bottom >= y1))
+            while meeting:
+                j = start + lowest_bit(meeting)
+                meeting &= meeting - 1
+                matrix[i, j] = quad_overlap(first[i], second[j], measure)
 
 
 @kernel(lambda real: (*[packed(np.float64, 2)] * 4, int, output(real, 2)))
 def overlap_matrix(
     first: Array, first_extents: Array, second: Array, second_extents: Array, measure: int, matrix: Array
 ) -> None:
+    """Fill a `matrix` of zeros. The second extents are padded with NaN to whole vectors."""
     _fill_matrix(first, first_extents, second, second_extents, measure, matrix)

@@ -2,22 +2,10 @@
 
 import numpy as np
 
+from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline
 from boxcull.kernels.settings import LANES, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
-from boxcull.kernels.simd import (
-    Lanes,
-    bits,
-    convert,
-    lane_numbers,
-    largest,
-    load,
-    maximum,
-    select,
-    shaped_like,
-    splat,
-    store,
-    total,
-)
+from boxcull.kernels.simd import Lanes, bits, convert, lane_numbers, largest, maximum, select, shaped_like, splat, total
 from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_value, real_values
 from boxcull.kernels.vmath import exp, sigmoid
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packed
 from boxcull.kernels.settings import LANES
-from boxcull.kernels.simd import load, store
 
 _CUBIC_SLOPE = -0.75  # of Keys' kernel at distance 1: OpenCV's and torch's choice, where Pillow has -0.5
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packed, stage, strided
 from boxcull.kernels.memory import empty, returned
 from boxcull.kernels.report import lowest_logit, report_block, report_row
 from boxcull.kernels.settings import DROP, IMAGE, LABEL, LANES, MAX_CANDIDATES, RAISE, ROW, SOFTMAX, Scoring
-from boxcull.kernels.simd import bits, convert, lane_numbers, largest, load, lowest_bit, maximum, splat, store
+from boxcull.kernels.simd import bits, convert, lane_numbers, largest, lowest_bit, maximum, splat
 from boxcull.kernels.stored import real_type
 from boxcull.kernels.threshold import lowest_passing, raised_floor
 

@@ -7,10 +7,11 @@ area on a logarithmic scale. They wrap around at 256, so the extent of a scene d
 
 import numpy as np
 
+from boxcull.kernels.access import load_wide, store
 from boxcull.kernels.jit import Array, inline, loop
 from boxcull.kernels.overlap import boxes_at
 from boxcull.kernels.settings import LANES
-from boxcull.kernels.simd import Lanes, bits, convert, load_wide, maximum, minimum, reinterpret, select, store
+from boxcull.kernels.simd import Lanes, bits, convert, maximum, minimum, reinterpret, select
 
 WIDTH = 64
 KEYS = 3

@@ -17,7 +17,6 @@ from boxcull.kernels.settings import LANES
 
 Lanes: TypeAlias = Any  # a Vector value inside a kernel
 
-_INT32 = ir.IntType(32)
 _INT64 = ir.IntType(64)
 
 
@@ -35,17 +34,17 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
+def shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     picks = list(lanes)
-    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(_INT32, len(picks)), picks))
+    return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(cgutils.int32_t, len(picks)), picks))
 
 
 def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     if isinstance(given, Vector):
         return value
     element = context.cast(builder, value, given, vector.dtype)
-    first = builder.insert_element(context.get_value_type(vector)(ir.Undefined), element, _INT32(0))
-    return _shuffle(builder, first, first, [0] * vector.lanes)
+    first = builder.insert_element(context.get_value_type(vector)(ir.Undefined), element, cgutils.int32_t(0))
+    return shuffle(builder, first, first, [0] * vector.lanes)
 
 
 def _shared_vector(*operands: Any) -> Vector | None:
@@ -54,12 +53,12 @@ def _shared_vector(*operands: Any) -> Vector | None:
     return vectors.pop() if len(vectors) == 1 and scalars_fit else None
 
 
-def _is_float(dtype: Any) -> bool:
+def is_float(dtype: Any) -> bool:
     return isinstance(dtype, types.Float)
 
 
 def _compare(builder: Any, dtype: Any, symbol: str, left: Any, right: Any) -> Any:
-    if _is_float(dtype):
+    if is_float(dtype):
         emit = builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered
     else:
         emit = builder.icmp_signed if dtype.signed else builder.icmp_unsigned
@@ -87,7 +86,7 @@ def _define(function: Any, emit: Callable[..., Any], gives_mask: bool = False) -
 
 
 def _instruction(for_floats: str, for_integers: str) -> Callable[..., Any]:
-    return lambda builder, dtype, a, b: getattr(builder, for_floats if _is_float(dtype) else for_integers)(a, b)
+    return lambda builder, dtype, a, b: getattr(builder, for_floats if is_float(dtype) else for_integers)(a, b)
 
 
 def _comparison(symbol: str) -> Callable[..., Any]:
@@ -151,13 +150,15 @@ def shaped_like(_: Any, vector: Any, like: Any) -> Any:
     """The reverse of `splat(like)`: `vector` itself, or its first lane where `like` is a scalar."""
     if isinstance(like, Vector):
         return vector(vector, like), lambda _, __, ___, values: values[0]
-    return vector.dtype(vector, like), lambda _, builder, __, values: builder.extract_element(values[0], _INT32(0))
+    return vector.dtype(vector, like), lambda _, builder, __, values: builder.extract_element(
+        values[0], cgutils.int32_t(0)
+    )
 
 
 @intrinsic
 def lane_numbers(_: Any) -> Any:
     """0, 1, 2 and so on, as int32."""
-    return Vector(types.int32)(), lambda *_: ir.Constant(ir.VectorType(_INT32, LANES), list(range(LANES)))
+    return Vector(types.int32)(), lambda *_: ir.Constant(ir.VectorType(cgutils.int32_t, LANES), list(range(LANES)))
 
 
 @intrinsic
@@ -205,10 +206,10 @@ def _reduction(emit_pair: Callable[..., Any]) -> Any:
             folded, count = values[0], vector.lanes
             while count > 1:
                 count //= 2
-                low = _shuffle(builder, folded, folded, range(count))
-                high = _shuffle(builder, folded, folded, range(count, 2 * count))
+                low = shuffle(builder, folded, folded, range(count))
+                high = shuffle(builder, folded, folded, range(count, 2 * count))
                 folded = emit_pair(builder, vector.dtype, low, high)
-            return builder.extract_element(folded, _INT32(0))
+            return builder.extract_element(folded, cgutils.int32_t(0))
 
         return vector.dtype(vector), emit
 
@@ -235,9 +236,9 @@ def convert(_: Any, value: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         widens = source == types.boolean or dtype.bitwidth > source.bitwidth
         signed = getattr(source, "signed", False)
-        if _is_float(source):
-            name = ("fpext" if widens else "fptrunc") if _is_float(dtype) else "fptosi"
-        elif _is_float(dtype):
+        if is_float(source):
+            name = ("fpext" if widens else "fptrunc") if is_float(dtype) else "fptosi"
+        elif is_float(dtype):
             name = "sitofp" if signed else "uitofp"
         else:
             name = ("sext" if signed else "zext") if widens else "trunc"
@@ -250,7 +251,7 @@ def convert(_: Any, value: Any, like: Any) -> Any:
 def reinterpret(_: Any, value: Any) -> Any:
     """The bits of floats as signed integers of the same width, or the reverse."""
     source = element_type(value)
-    dtype = getattr(types, f"{'int' if _is_float(source) else 'float'}{source.bitwidth}")
+    dtype = getattr(types, f"{'int' if is_float(source) else 'float'}{source.bitwidth}")
     result = Vector(dtype, value.lanes) if isinstance(value, Vector) else dtype
     return result(value), lambda context, builder, _, args: builder.bitcast(args[0], context.get_value_type(result))
 
@@ -261,141 +262,10 @@ def is_double(_: Any, like: Any) -> Any:
     return types.boolean(like), lambda *_: ir.IntType(1)(element_type(like) == types.float64)
 
 
-def address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
-    """A pointer to the vector that starts at `array[index]`, from a call's first two arguments."""
-    array_type, index_type = signature.args[:2]
-    array = context.make_array(array_type)(context, builder, values[0])
-    parts = index_type if isinstance(index_type, types.BaseTuple) else [index_type]
-    given = cgutils.unpack_tuple(builder, values[1]) if parts is index_type else [values[1]]
-    index = [context.cast(builder, *pair, types.intp) for pair in zip(given, parts, strict=True)]
-    checked = context.enable_boundscheck
-    if checked:
-        # Whole boxes of a [rows, 4] array run on into later rows.
-        by_rows = vector.lanes == 4 * LANES and array_type.ndim == 2 and _is_float(vector.dtype)
-        axis, reach = (0, LANES - 1) if by_rows else (len(index) - 1, vector.lanes - 1)
-        last = [*index[:axis], builder.add(index[axis], index[axis].type(reach)), *index[axis + 1 :]]
-        cgutils.get_item_pointer(context, builder, array_type, array, last, boundscheck=True)
-    first = cgutils.get_item_pointer(context, builder, array_type, array, index, boundscheck=checked)
-    return builder.bitcast(first, context.get_value_type(vector).as_pointer())
-
-
-def _loader(lanes_for: Callable[[Any], int]) -> Any:
-    def load(_: Any, array: Any, index: Any) -> Any:
-        vector = Vector(array.dtype, lanes_for(array.dtype))
-
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            return builder.load(address(context, builder, signature, values, vector), align=1)
-
-        return vector(array, index), emit
-
-    return intrinsic(load)
-
-
-#: `load(array, index)` reads LANES neighbours along the last axis, whose stride must be one element.
-load = _loader(lambda dtype: LANES)
-#: The same for 64 bytes or LANES elements, whichever is more: narrow types fill the register too.
-load_wide = _loader(lambda dtype: max(LANES, 512 // dtype.bitwidth))
-
-
-@intrinsic
-def fetch(_: Any, line: Any, start: Any) -> Any:
-    """Read LANES elements of a 1-D array of any stride. Lanes past its end repeat the last element."""
-    vector = Vector(line.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        array = context.make_array(line)(context, builder, values[0])
-        first = context.cast(builder, values[1], start, types.intp)
-        last = builder.sub(builder.extract_value(array.shape, 0), first.type(1))
-        adjacent = builder.icmp_signed("==", builder.extract_value(array.strides, 0), array.itemsize)
-        whole = builder.icmp_signed("<=", builder.add(first, first.type(LANES - 1)), last)
-        result = cgutils.alloca_once(builder, context.get_value_type(vector))
-        with builder.if_else(builder.and_(adjacent, whole), likely=True) as (at_once, one_by_one):
-            with at_once:
-                pointer = address(context, builder, signature, values, vector)
-                builder.store(builder.load(pointer, align=1), result)
-            with one_by_one:
-                lanes = context.get_value_type(vector)(ir.Undefined)
-                for lane in range(LANES):
-                    index = _pick("<")(builder, types.intp, builder.add(first, first.type(lane)), last)
-                    pointer = cgutils.get_item_pointer(
-                        context, builder, line, array, [index], boundscheck=context.enable_boundscheck
-                    )
-                    lanes = builder.insert_element(lanes, builder.load(pointer, align=1), _INT32(lane))
-                builder.store(lanes, result)
-        return builder.load(result)
-
-    return vector(line, start), emit
-
-
-@intrinsic
-def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
-    """Write a vector along the last axis, whose stride must be one element."""
-    assert vector.dtype == array.dtype
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        builder.store(values[2], address(context, builder, signature, values, vector), align=1)
-
-    return types.none(array, index, vector), emit
-
-
-@intrinsic
-def load_boxes(_: Any, flat: Any, index: Any) -> Any:
-    """Read LANES boxes from a flat array, as one vector per coordinate."""
-    result = types.UniTuple(Vector(flat.dtype), 4)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
-        parts = [_shuffle(builder, whole, whole, range(first, 4 * LANES, 4)) for first in range(4)]
-        return context.make_tuple(builder, result, parts)
-
-    return result(flat, index), emit
-
-
-@intrinsic
-def store_boxes(_: Any, flat: Any, index: Any, coordinates: Any) -> Any:
-    """The reverse of `load_boxes`."""
-    assert coordinates == types.UniTuple(Vector(flat.dtype), 4)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        a, b, c, d = cgutils.unpack_tuple(builder, values[2])
-        halves = _shuffle(builder, a, b, range(2 * LANES)), _shuffle(builder, c, d, range(2 * LANES))
-        whole = _shuffle(builder, *halves, (part * LANES + lane for lane in range(LANES) for part in range(4)))
-        builder.store(whole, address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
-
-    return types.none(flat, index, coordinates), emit
-
-
-_HALVES = [[4 * (lane // 2) + 2 * half + lane % 2 for lane in range(LANES)] for half in range(2)]
-
-
-@intrinsic
-def load_pairs(_: Any, flat: Any, index: Any) -> Any:
-    """Read LANES / 2 boxes from a flat array, as a vector of their first two numbers and one of their last two."""
-    result = types.UniTuple(Vector(flat.dtype), 2)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
-        return context.make_tuple(builder, result, [_shuffle(builder, whole, whole, half) for half in _HALVES])
-
-    return result(flat, index), emit
-
-
-@intrinsic
-def store_pairs(_: Any, flat: Any, index: Any, first: Any, last: Any) -> Any:
-    """The reverse of `load_pairs`."""
-    assert first == last == Vector(flat.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        whole = _shuffle(builder, values[2], values[3], map((_HALVES[0] + _HALVES[1]).index, range(2 * LANES)))
-        builder.store(whole, address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
-
-    return types.none(flat, index, first, last), emit
-
-
 def _permutation(source_of: Callable[[int], int]) -> Any:
     def permute(_: Any, vector: Any) -> Any:
         picks = [source_of(lane) for lane in range(LANES)]
-        return vector(vector), lambda _, builder, __, values: _shuffle(builder, values[0], values[0], picks)
+        return vector(vector), lambda _, builder, __, values: shuffle(builder, values[0], values[0], picks)
 
     return intrinsic(permute)
 
@@ -404,25 +274,3 @@ def _permutation(source_of: Callable[[int], int]) -> Any:
 swap_pairs = _permutation(lambda lane: lane ^ 1)
 #: Transposes a vector that is read as a 4 x 4 matrix.
 transpose_fours = _permutation(lambda lane: lane % 4 * 4 + lane // 4)
-
-
-@intrinsic
-def load_repeated(_: Any, flat: Any, index: Any) -> Any:
-    """Read four numbers from a flat array, and fill a vector with copies of them."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        box = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 4)), align=1)
-        return _shuffle(builder, box, box, (lane % 4 for lane in range(LANES)))
-
-    return Vector(flat.dtype)(flat, index), emit
-
-
-@intrinsic
-def is_raised(_: Any, flag: Any) -> Any:
-    """Read `flag[0]`, which another thread may set, in a way that the optimiser cannot hoist."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.make_array(flag)(context, builder, values[0]).data
-        return cgutils.is_not_null(builder, builder.load_atomic(pointer, "monotonic", align=1))
-
-    return types.boolean(flag), emit

@@ -9,9 +9,10 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
+from boxcull.kernels.access import fetch
 from boxcull.kernels.jit import Array, Real, inline
 from boxcull.kernels.settings import SCALE, ZERO_POINT
-from boxcull.kernels.simd import Lanes, convert, element_type, fetch, reinterpret, select, shaped_like, splat
+from boxcull.kernels.simd import Lanes, convert, element_type, reinterpret, select, shaped_like, splat
 
 
 def real_type(stored: Any) -> Any:

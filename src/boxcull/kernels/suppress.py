@@ -8,6 +8,7 @@ and past a few hundred a grid indexes them. All three find the same boxes.
 import numpy as np
 
 from boxcull.kernels import sieve
+from boxcull.kernels.access import is_raised, load_wide, store
 from boxcull.kernels.columns import typical_size
 from boxcull.kernels.grid import (
     CROWDED,
@@ -26,7 +27,7 @@ from boxcull.kernels.jit import Array, Real, inline, loop, stage
 from boxcull.kernels.memory import empty
 from boxcull.kernels.overlap import AREA, X1, Y1, Box, box_at, boxes_at, overlaps, put_box
 from boxcull.kernels.settings import IOS, IOU, KEEP_ALL, LANES, OPENCV_IOU, Rule
-from boxcull.kernels.simd import bits, convert, is_raised, load_wide, lowest_bit, store
+from boxcull.kernels.simd import bits, convert, lowest_bit
 
 # How many kept boxes each way of searching them serves best.
 _LIST_BEFORE_SIEVE = 32

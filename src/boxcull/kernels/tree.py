@@ -190,6 +190,14 @@ def look_ahead(tree: Tree, rank: int, own: Array) -> int:
 
 
 @inline
+def forget_bounds(tree: Tree) -> None:
+    """Leave the levels above the leaves empty, for `move` to fill."""
+    for at in range(tree.starts[1], tree.starts[-1]):
+        tree.columns[X1, at] = tree.columns[Y1, at] = np.inf
+        tree.columns[X2, at] = tree.columns[Y2, at] = -np.inf
+
+
+@inline
 def move(tree: Tree, place: int, box: Box) -> None:
     """Widen the bounds above `place`, whose box has become `box`."""
     for level in range(1, len(tree.starts) - 1):
