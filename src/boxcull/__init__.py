@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
-    from boxcull import anchors, boxes, coders, compat, detector, draw, files, heads, onnx, tflite
+    from boxcull import anchors, boxes, coders, compat, detector, draw, files, heads, onnx, tflite, tiles
     from boxcull.decay import matrix_nms, soft_nms
     from boxcull.detections import Detections
     from boxcull.detector import Detector
@@ -44,6 +44,7 @@ __all__ = [
     "set_num_threads",
     "soft_nms",
     "tflite",
+    "tiles",
     "warmup",
 ]
 

@@ -12,7 +12,7 @@ _PIXELS_PER_CALL = 1 << 26  # bounds the copy of masks that need one, and lets P
 _PAIRS_PER_CALL = 1 << 24
 
 
-def _quads(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
+def quads_of(boxes: np.ndarray) -> tuple[np.ndarray, np.ndarray, bool]:
     quads, extents = np.empty((len(boxes), kernels.quads.QUAD_FIELDS)), np.empty((len(boxes), 4))
     return quads, extents, kernels.quads.prepare[boxes.dtype](boxes, quads, extents)
 
@@ -35,7 +35,7 @@ def _refuse_invalid(
 def suppress_rotated(given: Candidates) -> np.ndarray:
     """The int64 rows that stay, best first, of boxes in cxcywhr or xyxyxyxy."""
     boxes, scores, labels, threshold, inclusive, rule, on_invalid = given
-    quads, extents, valid = _quads(boxes)
+    quads, extents, valid = quads_of(boxes)
     if on_invalid != DROP and not valid:
         _refuse_invalid(boxes, extents, flat.passing(scores, threshold, inclusive), "", can_drop=True)
     upright = Candidates(extents, scores, labels, threshold, inclusive, rule, on_invalid)
@@ -50,7 +50,7 @@ def suppress_rotated(given: Candidates) -> np.ndarray:
 
 def rotated_overlap_matrix(first: np.ndarray, second: np.ndarray, rule: Rule) -> np.ndarray:
     inputs.check_size("the result", len(first) * len(second))
-    (quads, extents, _), (others, other_extents, _) = _quads(first), _quads(second)
+    (quads, extents, _), (others, other_extents, _) = quads_of(first), quads_of(second)
     _refuse_invalid(first, extents, True, " of first", can_drop=False)
     _refuse_invalid(second, other_extents, True, " of second", can_drop=False)
     padded = np.concatenate((other_extents, np.full((LANES, 4), np.nan)))

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
         peaks,
         quads,
         resize,
+        seams,
         select,
         tree,
     )
