@@ -10,7 +10,7 @@ import numpy as np
 from boxcull import heads
 from boxcull.detections import Detections
 from boxcull.detector.probe import Probe
-from boxcull.detector.tails import DecodedBoxes, Finished
+from boxcull.detector.tails import DecodedBoxes, Finished, RegularSsd
 from boxcull.tflite import PostProcess
 
 #: For a model that names its classes by number, and does not say how many it has.
@@ -24,7 +24,7 @@ _NODE_SETTINGS = {
     "MultiClassNMS": ("score_threshold", "nms_threshold", "keep_top_k", "background_label"),
     "EfficientNMS_TRT": ("score_threshold", "iou_threshold", "max_output_boxes", "background_class"),
     "BatchedNMSDynamic_TRT": ("scoreThreshold", "iouThreshold", "keepTopK", "backgroundLabelId"),
-    "NonMaxSuppression": ("score_threshold", "iou_threshold", "", ""),
+    "NonMaxSuppression": ("score_threshold", "iou_threshold", "keep_top_k", "background_label"),
 }
 
 
@@ -93,6 +93,9 @@ def of_cut_node(probe: Probe, box_format: str, normalized: bool) -> Decoding:
     assert node is not None
     if isinstance(node, PostProcess):
         head: Any = node.head(probe.size)
+        if node.options["use_regular_nms"]:
+            own = {field.name: getattr(head, field.name) for field in dataclasses.fields(head) if field.init}
+            head = RegularSsd(**own, class_limit=node.options["detections_per_class"])
         return Decoding(head.replace(score_threshold=max(head.score_threshold, floor)), (0, 1))
     score, iou, limit, background = (node.settings.get(name) for name in _NODE_SETTINGS[node.kind])
     classes_first = node.score_layout == "BCN"
@@ -114,9 +117,23 @@ def of_cut_node(probe: Probe, box_format: str, normalized: bool) -> Decoding:
             multi_label=True,
             class_agnostic=bool(node.settings.get("class_agnostic")),
             classes=[label for label in range(count) if label != background] if background in range(count) else None,
+            **_own_rule(node.kind, node.settings),
         ),
         (0 if len(box_shape) == 3 else Part(0, (ALL, ALL, 0)), 1),
     )
+
+
+def _own_rule(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
+    """What else of an ONNX node decides which boxes stay, as options of `DecodedBoxes`."""
+    before = settings.get("nms_top_k", settings.get("topK", -1))
+    after = settings.get("max_output_boxes_per_class")
+    return {
+        "node": kind,
+        "class_top_k": None if before < 0 else before,
+        "class_limit": None if after is None else max(after, 0),
+        "eta": settings.get("nms_eta", 1.0),
+        "pixel_offset": int(not settings.get("normalized", settings.get("isNormalized", True))),
+    }
 
 
 def of_finished(probe: Probe, box_format: str, normalized: bool) -> Decoding | None:

@@ -82,6 +82,12 @@ def yolov8_pose(probe: Probe) -> Decoding:
     return Decoding(heads.YoloV8Pose(**settings, num_keypoints=count, keypoint_dims=dims))
 
 
+def yolov8_obb(probe: Probe) -> Decoding:
+    expected = "[B, 4 + C + 1, N]"
+    _only_output(probe, expected)
+    return Decoding(heads.YoloV8Obb(**_yolo_settings(probe, 0, 5, 1, expected)))
+
+
 def yolov5(probe: Probe) -> Decoding:
     expected = "[B, N, 5 + C], with three anchors in each cell"
     shape = _only_output(probe, expected)

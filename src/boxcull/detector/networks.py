@@ -79,6 +79,7 @@ class OnnxNetwork(Network):
     format = "ONNX"
 
     def __init__(self, path: str, num_threads: int | None, providers: Sequence[Any] | None) -> None:
+        from boxcull.detector import paddle_export
         from boxcull.onnx import graph
 
         model = graph.load(path)
@@ -92,7 +93,10 @@ class OnnxNetwork(Network):
         self.bin_counts = _bin_counts(main)
         self._source: str | bytes = path
         if len(nodes) == 1 and _is_replaceable(nodes[0], model):
-            self.cut, model = nodes[0], graph.strip(model, nodes[0])
+            is_standard = nodes[0].kind == graph.STANDARD
+            self.cut = cut = paddle_export.with_surroundings(nodes[0], model) if is_standard else nodes[0]
+            model = graph.strip(model, cut)
+        if _make_weights_constant(model) or self.cut:
             self._source = model.to_bytes()
         self.output_names = [output.name for output in model.proto.graph.output]
         self.operators = {node.op_type for node in model.proto.graph.node}
@@ -133,6 +137,21 @@ def _onnx_inputs(main: Any) -> list[TensorInfo]:
             shape = tuple(axis.dim_value if axis.dim_value > 0 else -1 for axis in declared.shape.dim)
             infos.append(TensorInfo(value.name, shape, np.dtype(dtype)))
     return infos
+
+
+def _make_weights_constant(model: Any) -> bool:
+    """Onnxruntime folds no weight that is also listed as an input. Returns whether the model has changed."""
+    from boxcull.onnx import wiring
+
+    main = model.proto.graph
+    weights = wiring.weight_names(main)
+    listed = [at for at, value in enumerate(main.input) if value.name in weights]
+    # Before IR 4 all weights are listed, and count as constant. External ones may be too large to pass as bytes.
+    if model.proto.ir_version < 4 or model.weight_files():
+        return False
+    for at in reversed(listed):
+        del main.input[at]
+    return bool(listed)
 
 
 def _nodes_in_use(model: Any) -> list["NmsNode"]:
@@ -181,6 +200,16 @@ def _is_replaceable(node: "NmsNode", model: Any) -> bool:
     if node.kind == graph.STANDARD:
         return model.proto.producer_name == "PaddlePaddle"
     return node.anchors is None and bool(node.settings.get("shareLocation", True))
+
+
+def whole_model(path: str) -> bytes:
+    """The file's content, with any external weights inside."""
+    with open(path, "rb") as file:
+        if is_tflite(start := file.read(8)):
+            return start + file.read()
+    from boxcull.onnx import graph
+
+    return graph.load(path).to_bytes()
 
 
 def open_network(

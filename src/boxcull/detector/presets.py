@@ -16,7 +16,7 @@ _YOLO = Preprocessing("letterbox", std=255)
 _IMAGENET_MEAN, _IMAGENET_STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _PADDLE = Preprocessing("stretch", "bicubic", mean=_IMAGENET_MEAN, std=_IMAGENET_STD)
 _NANODET = Preprocessing("stretch", channels="bgr", mean=_IMAGENET_MEAN[::-1], std=_IMAGENET_STD[::-1])
-_ULTRALYTICS_TASKS = {"detect": "yolov8", "segment": "yolov8-seg", "pose": "yolov8-pose"}
+_ULTRALYTICS_TASKS = {"detect": "yolov8", "segment": "yolov8-seg", "pose": "yolov8-pose", "obb": "yolov8-obb"}
 _PICODET_BINS = (8, 8, 8, 8)  # on each level; PP-YOLOE has 17
 
 
@@ -56,6 +56,7 @@ PRESETS = {
     "yolov8": Preset(_YOLO, families.yolov8),
     "yolov8-seg": Preset(_YOLO, families.yolov8_seg),
     "yolov8-pose": Preset(_YOLO, families.yolov8_pose, class_names=()),
+    "yolov8-obb": Preset(_YOLO, families.yolov8_obb, (1024, 1024), class_names=()),
     "yolov10": Preset(_YOLO, families.yolov10),
     "yolox": Preset(Preprocessing("top-left", channels="bgr"), families.yolox),
     "picodet": Preset(_PADDLE, families.paddle, (320, 320)),
@@ -75,6 +76,7 @@ ALIASES = {
     "yolo11": "yolov8",
     "yolo11-seg": "yolov8-seg",
     "yolo11-pose": "yolov8-pose",
+    "yolo11-obb": "yolov8-obb",
     "yolo26": "yolov10",
 }
 

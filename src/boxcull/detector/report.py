@@ -42,7 +42,8 @@ def inspect(model: str | os.PathLike[str], preset: str | None = None) -> Report:
     report = report._replace(
         outputs=outputs, preset=preset or presets.recognised(blank), fitting=presets.fitting(blank)
     )
-    if (shown := report.preset or (report.fitting[0] if len(report.fitting) == 1 else None)) is None:
+    is_one_family = len({name.removesuffix("-obb") for name in report.fitting}) == 1  # an angle looks like a class
+    if (shown := report.preset or (report.fitting[0] if is_one_family else None)) is None:
         return report._replace(code=_session_code(network))
     try:
         head, call = presets.PRESETS[shown].decoding(blank).source()

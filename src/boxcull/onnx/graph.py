@@ -75,7 +75,7 @@ def described(model: Model, node: onnx.NodeProto) -> NmsNode:
     settings = {attribute.name: _plain(attribute) for attribute in node.attribute}
     if kind == STANDARD:
         given = {
-            key: _constant(model, name) for key, name in zip(_STANDARD_INPUTS, node.input[2:], strict=False) if name
+            key: constant(model, name) for key, name in zip(_STANDARD_INPUTS, node.input[2:], strict=False) if name
         }
         settings = {**_STANDARD_INPUTS, **given, "center_point_box": 0, **settings}
     anchors = node.input[2] or None if kind == EFFICIENT and len(node.input) > 2 else None
@@ -92,7 +92,7 @@ def _plain(attribute: onnx.AttributeProto) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else value
 
 
-def _constant(model: Model, name: str) -> Any:
+def constant(model: Model, name: str) -> Any:
     """The one number in a tensor, or None if it is computed or fed."""
     graph = model.proto.graph
     made_by = wiring.producers(graph)
