@@ -35,10 +35,14 @@ def detections(
     class_names: Sequence[str] | None = None,
     *,
     captions: bool = True,
+    view_size: int | None = None,
 ) -> Image.Image:
-    """An RGB copy of `image` with `found`, in its pixels, drawn on it: boxes, and masks and keypoints if any."""
+    """An RGB copy of `image` with `found`, in its pixels, drawn on it: boxes, and masks and keypoints if any.
+
+    Lines and text suit a view whose longer side has `view_size` pixels; by default, the whole image.
+    """
     picture = (Image.fromarray(image) if isinstance(image, np.ndarray) else image).convert("RGB")
-    unit = max(1, round(max(picture.size) / 500))
+    unit = max(1, round((view_size or max(picture.size)) / 500))
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(12 * unit)
     reach = 2 * max(picture.size)  # Pillow walks every pixel of a line, also outside the picture
     outlines = np.nan_to_num(formats.convert(found.boxes, found.box_format, "xyxyxyxy")).clip(-reach, reach).tolist()

@@ -228,3 +228,27 @@ def test_the_real_face_detector_finds_the_astronaut():
     best = recording["scores"][-1, :, 1].argmax()
     found = detector(data.path("images/scenes/astronaut.png"))
     np.testing.assert_allclose(found.boxes, [recording["boxes"][-1, best] * 512], atol=4)
+
+
+def test_tiles_are_joined_saved_and_drawn(detect):
+    models.colour_finder("colours.onnx")
+    Image.fromarray(models.coloured_scene()).save("scene.png")
+    status, printed, _ = detect("colours.onnx scene.png --tile 64 --tile-overlap 16 -o out.jsonl --draw drawn")
+    rows = sorted(map(json.loads, Path("out.jsonl").read_text().splitlines()), key=lambda row: row["label"])
+    assert (status, "3 detections in 1 photo" in printed) == (0, True)
+    assert [[row[side] for side in ("x1", "y1", "x2", "y2")] for row in rows] == models.COLOURED_BOXES
+    assert Image.open("drawn/scene.png").getpixel((100, 150)) == draw.color(2)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--tile 0", "--tile"),
+        ("--tile big", "--tile must be a number"),
+        ("--tile 64 --tile-overlap 64", "whole pixels below 64"),
+        ("--tile-overlap 0.5", "needs --tile"),
+    ],
+)
+def test_bad_tile_options_give_one_line(detect, options, message):
+    status, _, messages = detect(f"m.onnx photos {options}")
+    assert (status, messages.count("\n"), message in messages) == (1, 1, True)

@@ -53,6 +53,40 @@ def cat_and_dog(path, **settings):
     return onnx_model(path, {"output0": yolov8_output(rows)}, **{"properties": ultralytics()} | settings)
 
 
+def colour_finder(path):
+    """With a 64 x 64 input, it finds the box around all that is red (label 0), green (1) and blue (2)."""
+    from onnx.helper import make_node
+
+    nodes = [make_node("Round", ["images"], ["lit"])]
+    for axis, across in (("x", 2), ("y", 3)):
+        nodes.append(make_node("ReduceMax", ["lit"], [axis], axes=[across], keepdims=0))
+        for ramp, end in (("rising", f"{axis}2"), ("falling", f"{axis}0")):
+            nodes.append(make_node("Mul", [axis, ramp], [f"{axis}{ramp}"]))
+            nodes.append(make_node("ReduceMax", [f"{axis}{ramp}"], [end], axes=[2]))
+        nodes.append(make_node("Sub", ["side", f"{axis}0"], [f"{axis}1"]))
+    nodes.append(make_node("ReduceMax", ["x"], ["score"], axes=[2]))
+    nodes.append(make_node("Concat", ["x1", "y1", "x2", "y2", "score", "labels"], ["rows"], axis=2))
+    steps = np.arange(1, 65, dtype=np.float32)
+    constants = {"rising": steps, "falling": steps[::-1], "side": 64, "labels": [[[0], [1], [2]]]}
+    properties = ultralytics(names=("red", "green", "blue"), end2end="True")
+    return onnx_model(path, constants, nodes=nodes, outputs={"rows": np.float32}, properties=properties)
+
+
+#: By label: one on a seam, one at a corner of four tiles, and one larger than a tile.
+COLOURED_BOXES = [[40, 5, 70, 20], [85, 40, 115, 70], [20, 80, 190, 150]]
+
+
+def coloured_scene(size=(160, 208), shift=0):
+    image = np.zeros((*size, 3), np.uint8)
+    for channel, (x1, y1, x2, y2) in enumerate(COLOURED_BOXES):
+        image[y1:y2, x1 + shift : x2 + shift, channel] = 255
+    return image
+
+
+def by_label(found):
+    return found.boxes[found.labels.argsort()].tolist()
+
+
 def _metadata(normalization, label_file):
     """A TFLITE_METADATA buffer, by the field numbers of metadata_schema.fbs."""
     import flatbuffers

@@ -1,5 +1,7 @@
 """`boxcull detect`."""
 
+import contextlib
+import functools
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,6 +11,7 @@ from boxcull.cli import output, runtimes
 from boxcull.errors import InputError
 
 _PREPROCESSING = "Changes to the preset's pre-processing"
+_SCALE = "Large images and clusters"
 
 
 def _option(help: str, *names: str, **more: Any) -> Any:
@@ -46,6 +49,19 @@ def detect(
     annotations: Annotated[
         Path | None, _option("A COCO annotation file, for image and category ids.", metavar="FILE")
     ] = None,
+    tile: Annotated[
+        str | None,
+        _option(
+            "Cut each photo into tiles of this size, and join what they show.", metavar="H[,W]", rich_help_panel=_SCALE
+        ),
+    ] = None,
+    tile_overlap: Annotated[
+        float | None, _option("A fraction of the tile, or whole pixels. Default: 0.2.", rich_help_panel=_SCALE)
+    ] = None,
+    scheduler: Annotated[
+        str | None,
+        _option("Run on a Dask cluster, such as tcp://host:8786.", metavar="ADDRESS", rich_help_panel=_SCALE),
+    ] = None,
     input_size: Annotated[str | None, _change("For a model that takes any size.", "H[,W]")] = None,
     resize: Annotated[str | None, _change("stretch, letterbox or top-left.", "HOW")] = None,
     interpolation: Annotated[str | None, _change("bilinear or bicubic.", "HOW")] = None,
@@ -55,15 +71,20 @@ def detect(
     pad_value: Annotated[int | None, _change("From 0 to 255.", "PIXEL")] = None,
 ) -> None:
     """Run a model on photos, and print, save or draw what it finds."""
-    from boxcull import files, heads
+    from boxcull import files, heads, options, tiles
     from boxcull.cli import detect_run
-    from boxcull.detector import Detector, find_photos
+    from boxcull.detector import Detector, cluster, find_photos
 
-    sides = _numbers("--input-size", input_size, int)
+    tiling: dict[str, Any] = {} if tile_overlap is None else {"overlap": tile_overlap}
+    if tile is not None:
+        tiling["tile_size"] = options.image_size("--tile", _size("--tile", tile))
+        tiles.plan(1, **tiling)
+    elif tiling:
+        raise InputError("--tile-overlap needs --tile")
     settings: dict[str, Any] = {
         "preset": preset, "score_threshold": score_threshold, "iou_threshold": iou_threshold,
         "max_detections": max_detections, "multi_label": multi_label, "class_agnostic": class_agnostic,
-        "class_names": class_names, "input_size": sides[0] if sides and len(sides) == 1 else sides, "resize": resize,
+        "class_names": class_names, "input_size": _size("--input-size", input_size), "resize": resize,
         "interpolation": interpolation, "channels": channels, "mean": _numbers("--mean", mean, float),
         "std": _numbers("--std", std, float), "pad_value": pad_value,
     }  # fmt: skip
@@ -76,9 +97,21 @@ def detect(
         detector = Detector(model, **{name: value for name, value in settings.items() if value is not None})
     if isinstance(detector.head, heads.YoloNmsFree) and (iou_threshold, multi_label, class_agnostic) != (None,) * 3:
         output.note("note: the model gives finished detections, so options for NMS have no effect.")
-    run = detect_run.Run(detector, found, results, draw, known, limit_is_own=max_detections is None)
-    if status := run.finish():
+    run = detect_run.Run(detector, found, results, draw, known, limit_is_own=max_detections is None, tiling=tiling)
+    with contextlib.ExitStack() as stack:
+        executor = None
+        if scheduler is not None:
+            stack.enter_context(runtimes.quiet_dask())
+            waiting = functools.partial(output.note, f"Waiting for a worker to join {scheduler}.")
+            executor = stack.enter_context(cluster(scheduler, detector, on_no_workers=waiting))
+        status = run.finish(executor)
+    if status:
         raise typer.Exit(status)
+
+
+def _size(name: str, text: str | None) -> Any:
+    sides = _numbers(name, text, int)
+    return sides[0] if sides and len(sides) == 1 else sides
 
 
 def _numbers(name: str, text: str | None, kind: type) -> list[Any] | None:

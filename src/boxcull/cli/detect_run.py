@@ -8,7 +8,9 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from rich import progress
@@ -17,7 +19,7 @@ from rich.console import Console
 from boxcull import draw, files
 from boxcull.cli import output
 from boxcull.detections import Detections
-from boxcull.detector import Detector, Outcome, Photo, category_ids, detect_photos
+from boxcull.detector import Detector, Outcome, Photo, category_ids, detect_photos, load_photo
 from boxcull.errors import InputError
 
 FAILED, INTERRUPTED = 1, 130
@@ -56,10 +58,11 @@ def _termination_as_interrupt() -> Iterator[None]:
         yield
 
 
-def _progress_bar(photos: int) -> progress.Progress:
+def _progress_bar(is_wanted: bool) -> progress.Progress:
     console = Console(stderr=True)
-    columns = progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
-    hidden = photos < 2 or not console.is_terminal
+    name = progress.TextColumn("{task.description}")
+    columns = name, progress.BarColumn(), progress.MofNCompleteColumn(), progress.TimeRemainingColumn()
+    hidden = not is_wanted or not console.is_terminal
     return progress.Progress(
         *columns, console=console, transient=True, disable=hidden, redirect_stdout=sys.stdout.isatty()
     )
@@ -79,8 +82,10 @@ class Run:
         annotations: files.Annotations | None,
         *,
         limit_is_own: bool,
+        tiling: dict[str, Any],
     ) -> None:
         self._detector, self._photos, self._pictures, self._annotations = detector, photos, pictures, annotations
+        self._tiling = tiling
         self._own_limit = detector.head.max_detections if limit_is_own else None
         self._is_coco = results is not None and files.format_of(results) == "coco"
         names, categories = detector.class_names, annotations.categories if annotations else None
@@ -92,18 +97,18 @@ class Run:
         self._writer = None
         if results is not None:
             self._writer = files.Writer(results, class_names=names, category_ids=self._ids, image_count=len(photos))
-        self._prints_each = results is None or len(photos) == 1
+        self._prints_each = results is None or (len(photos) == 1 and not tiling)
         self._done = self._failed = self._at_limit = 0
         self._labels: collections.Counter[int] = collections.Counter()
         self._left_out: collections.Counter[int] = collections.Counter()
         self._seconds = np.zeros(3)
 
-    def finish(self) -> int:
+    def finish(self, executor: Executor | None) -> int:
         """Go through the photos, and give the exit status."""
         stop: BaseException | None = None
         with contextlib.suppress(_NothingToSave), _termination_as_interrupt(), self._writer or contextlib.nullcontext():
             try:
-                seconds = self._go_through()
+                seconds = self._go_through(executor)
             except (KeyboardInterrupt, Exception) as error:  # whatever ends the run, finished photos are saved
                 stop = error
             if not self._done:
@@ -120,13 +125,22 @@ class Run:
             output.error(f"{self._failed} of {len(self._photos)} photos failed")
         return FAILED if self._failed else 0
 
-    def _go_through(self) -> float:
+    def _go_through(self, executor: Executor | None) -> float:
         with contextlib.suppress(InputError):
             self._detector(np.zeros((2, 3, 3), np.uint8))  # loads the kernels, which is no photo's time
         start = time.perf_counter()
-        outcomes = detect_photos(self._detector, (photo.path for photo in self._photos))
-        with _progress_bar(len(self._photos)) as bar:
-            for photo, outcome in bar.track(zip(self._photos, outcomes, strict=True), len(self._photos)):
+        photos, is_tiled = self._photos, bool(self._tiling)
+        with _progress_bar(len(photos) > 1 or is_tiled) as bar:
+            tiles = bar.add_task("tiles", total=None, visible=is_tiled)
+            outcomes = detect_photos(
+                self._detector,
+                (photo.path for photo in photos),
+                **self._tiling,
+                masks=self._pictures is not None and not is_tiled,  # each would have the size of the whole image
+                executor=executor,
+                progress=lambda done, total: bar.update(tiles, completed=done, total=total),
+            )
+            for photo, outcome in bar.track(zip(photos, outcomes, strict=True), len(photos), description="photos"):
                 try:
                     self._take(photo, outcome)
                 except InputError as error:
@@ -135,24 +149,26 @@ class Run:
         return time.perf_counter() - start
 
     def _take(self, photo: Photo, outcome: Outcome) -> None:
-        _, found, pixels, error, seconds = outcome
-        if found is None or pixels is None:
+        _, found, pixels, error, seconds, size, is_full = outcome
+        if found is None:
             raise error or AssertionError
         names = self._names
         if self._writer:
-            image_id = self._image_id(photo, pixels.shape[:2])
-            self._writer.write(self._with_categories(found), photo.name, pixels.shape[:2], image_id)
+            image_id = self._image_id(photo, size)
+            self._writer.write(self._with_categories(found), photo.name, (size[0], size[1]), image_id)
         self._done += 1
         self._seconds += seconds
         self._labels.update(found.labels.tolist())
-        self._at_limit += len(found) == self._own_limit
+        self._at_limit += is_full and self._own_limit is not None
         if self._prints_each:
             print(output.printable(f"{photo.path}: {_counted(len(found), 'detection')}"))
             if len(found):
                 output.detections_table(found, names)
             print()
         if self._pictures:
-            draw.save(draw.detections(pixels, found, names), picture_path(self._pictures, photo))
+            pixels = load_photo(photo.path) if pixels is None else pixels
+            view = min(2 * max(self._tiling["tile_size"]), max(size)) if self._tiling else None
+            draw.save(draw.detections(pixels, found, names, view_size=view), picture_path(self._pictures, photo))
 
     def _image_id(self, photo: Photo, size: tuple[int, ...]) -> int | str | None:
         if self._annotations is None:
@@ -193,8 +209,8 @@ class Run:
     def _notes(self) -> Iterator[str]:
         if self._at_limit:
             yield (
-                f"{_counted(self._at_limit, 'photo')} reached the model's own limit of {self._own_limit} detections; "
-                "--max-detections raises it."
+                f"{_counted(self._at_limit, 'photo')} reached the model's own limit of {self._own_limit} detections"
+                f"{' in a tile' * bool(self._tiling)}; --max-detections raises it."
             )
         if self._assumes_coco:
             yield "the model names no classes and has as many as COCO, so it got COCO's; --class-names gives others."

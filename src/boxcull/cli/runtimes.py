@@ -1,7 +1,9 @@
 """Keeping the inference runtimes' own logging out of a command's messages."""
 
 import contextlib
+import logging
 import os
+import warnings
 from collections.abc import Iterator
 
 _STDERR = 2
@@ -18,3 +20,16 @@ def silenced() -> Iterator[None]:
         finally:
             os.dup2(saved, _STDERR)
             os.close(saved)
+
+
+@contextlib.contextmanager
+def quiet_dask() -> Iterator[None]:
+    """Dask logs each lost connection with a traceback, and warns of every large job. What matters is raised too."""
+    usual = logging.root.manager.disable
+    logging.disable(logging.CRITICAL)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            yield
+    finally:
+        logging.disable(usual)

@@ -1,12 +1,13 @@
 """From a model file and photos to detections."""
 
-from boxcull.detector.batch import Outcome, Photo, Seconds, detect_photos, find_photos
+from boxcull.detector.batch import Photo, cluster, detect_photos, detect_tiles, find_photos
 from boxcull.detector.categories import category_ids
 from boxcull.detector.core import Detector
 from boxcull.detector.photos import load_photo
 from boxcull.detector.presets import PRESETS
 from boxcull.detector.report import Report, inspect
-from boxcull.detector.tails import DecodedBoxes, Finished
+from boxcull.detector.runs import Outcome, Seconds
+from boxcull.detector.tails import DecodedBoxes, Finished, RegularSsd
 
 __all__ = [
     "PRESETS",
@@ -15,10 +16,13 @@ __all__ = [
     "Finished",
     "Outcome",
     "Photo",
+    "RegularSsd",
     "Report",
     "Seconds",
     "category_ids",
+    "cluster",
     "detect_photos",
+    "detect_tiles",
     "find_photos",
     "inspect",
     "load_photo",

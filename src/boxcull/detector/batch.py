@@ -1,22 +1,25 @@
-"""A detector over many photos."""
+"""A detector over many photos, and over large ones."""
 
-import collections
-import itertools
+import contextlib
 import os
 import time
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from boxcull import options, tiles
 from boxcull.detections import Detections
+from boxcull.detector import runs, workers
 from boxcull.detector.core import Detector
 from boxcull.detector.photos import load_photo
 from boxcull.detector.preprocessing import Prepared
+from boxcull.detector.runs import Outcome
 from boxcull.engine import threads
 from boxcull.errors import InputError
+from boxcull.tiles.windows import USUAL_OVERLAP
 
 # HEIC needs a plug-in for Pillow. It is listed so that such photos are reported rather than passed over.
 PHOTO_ENDINGS = frozenset(
@@ -28,22 +31,6 @@ _MOST_LOADERS = 4
 class Photo(NamedTuple):
     path: Path
     name: str  # its path from the folder that holds all the photos, with forward slashes
-
-
-class Seconds(NamedTuple):
-    loading: float = 0.0  # reading and pre-processing, which overlap the others
-    model: float = 0.0
-    postprocessing: float = 0.0
-
-
-class Outcome(NamedTuple):
-    """What became of one photo: `found` and `pixels`, or else an `error`."""
-
-    path: str | os.PathLike[str]
-    found: Detections | None
-    pixels: np.ndarray | None
-    error: InputError | None
-    seconds: Seconds
 
 
 def find_photos(paths: Sequence[str | os.PathLike[str]], *, skip: str | os.PathLike[str] | None = None) -> list[Photo]:
@@ -76,8 +63,78 @@ def _photos_in(folder: Path, seen: set[str]) -> Iterator[Path]:
             yield entry
 
 
-def detect_photos(detector: Detector, paths: Iterable[str | os.PathLike[str]]) -> Iterator[Outcome]:
-    """An `Outcome` for each photo, in order. The next few load while the model runs, so memory stays flat."""
+def detect_photos(
+    detector: Detector,
+    paths: Iterable[str | os.PathLike[str]],
+    *,
+    tile_size: tuple[int, int] | int | None = None,
+    overlap: float = USUAL_OVERLAP,
+    masks: bool = True,
+    executor: Executor | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Iterator[Outcome]:
+    """An `Outcome` for each photo, in order. Only the next few are under way, so memory stays flat.
+
+    With a `tile_size`, each is cut into tiles. The options are those of `detect_tiles`.
+    """
+    masks = options.flag("masks", masks)
+    if executor is not None and not isinstance(executor, Executor):
+        raise InputError(f"executor must be a concurrent.futures.Executor, got {type(executor).__name__}")
+    if tile_size is None:
+        return (
+            _loading_ahead(detector, paths, masks)
+            if executor is None
+            else runs.outcomes(detector, paths, None, masks, executor, None)
+        )
+    tiles.plan(1, tile_size, overlap)  # a bad option is no photo's fault
+    return runs.outcomes(detector, paths, runs.Tiling(tile_size, overlap), masks, executor, progress)
+
+
+def detect_tiles(
+    detector: Detector,
+    image: Any,
+    tile_size: tuple[int, int] | int,
+    overlap: float = USUAL_OVERLAP,
+    *,
+    masks: bool = True,
+    executor: Executor | None = None,
+    progress: Callable[[int, int], object] | None = None,
+) -> Detections:
+    """The detections of a large image, found tile by tile and joined. The detector's limits hold for each tile.
+
+    Args:
+        image: a path, a Pillow image or an array. An array is read a tile at a time, so it may be memory-mapped.
+        tile_size, overlap: as in `boxcull.tiles.plan`.
+        masks: False leaves masks out, as each has the size of the whole image.
+        executor: any from `concurrent.futures`, or that of `cluster`. Other processes open the model once each.
+        progress: is told how many tiles are done, and of how many.
+    """
+    tile_size = options.image_size("tile_size", tile_size)
+    (outcome,) = detect_photos(
+        detector, [image], tile_size=tile_size, overlap=overlap, masks=masks, executor=executor, progress=progress
+    )
+    if outcome.found is None:
+        raise outcome.error or AssertionError
+    return outcome.found
+
+
+def cluster(
+    scheduler: Any, detector: Detector, *, timeout: float = 5, on_no_workers: Callable[[], object] | None = None
+) -> contextlib.AbstractContextManager[Executor]:
+    """For a `with` block: a Dask cluster as an executor for `detector`. Its workers need none of this machine's files.
+
+    Args:
+        scheduler: its address, or a `distributed.Client`.
+        timeout: the seconds in which it must answer.
+        on_no_workers: is called if the cluster has none yet. A run waits for them.
+    """
+    from boxcull.detector import dask_cluster
+
+    return dask_cluster.connected(scheduler, detector, options.positive("timeout", timeout), on_no_workers)
+
+
+def _loading_ahead(detector: Detector, paths: Iterable[str | os.PathLike[str]], masks: bool) -> Iterator[Outcome]:
+    """The model runs here, while threads load the next photos."""
 
     def load(path: str | os.PathLike[str]) -> tuple[np.ndarray, Prepared, float]:
         start = time.perf_counter()
@@ -87,28 +144,12 @@ def detect_photos(detector: Detector, paths: Iterable[str | os.PathLike[str]]) -
     loaders = min(threads.get_num_threads(), _MOST_LOADERS)
     pool = ThreadPoolExecutor(loaders, "boxcull-photos")
     try:
-        jobs = ((path, pool.submit(load, path)) for path in paths)
-        ahead = collections.deque(itertools.islice(jobs, loaders))
-        while ahead:
-            ahead.extend(itertools.islice(jobs, 1))
-            path, job = ahead.popleft()
+        for path, loaded in workers.in_order(load, ((path, path) for path in paths), pool, jobs_per_worker=1):
             try:
-                outcome = _detected(detector, path, *job.result())
+                pixels, prepared, loading = loaded()
+                outcome = runs.detected(detector, prepared, loading, masks)._replace(path=path, pixels=pixels)
             except InputError as error:
-                outcome = Outcome(path, None, None, error, Seconds())
+                outcome = runs.failure(path, error)
             yield outcome
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
-
-
-def _detected(
-    detector: Detector, path: str | os.PathLike[str], pixels: np.ndarray, prepared: Prepared, loading: float
-) -> Outcome:
-    start = time.perf_counter()
-    try:
-        outputs = detector.infer(prepared.tensor)
-        inferred = time.perf_counter()
-        found = detector.decode(outputs, prepared.letterbox)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    return Outcome(path, found, pixels, None, Seconds(loading, inferred - start, time.perf_counter() - inferred))

@@ -50,6 +50,8 @@ class Detector:
         preset, preprocessing, input_size, head, class_names: as they were settled.
         num_classes: None where the model does not tell.
         assumes_class_names: the names come from the preset, not from the file or the caller.
+        model, arguments: the absolute path, and the keywords that open it again.
+        key: by which other processes know this detector.
     """
 
     def __init__(
@@ -104,7 +106,8 @@ class Detector:
         self._feeder = probe.Feeder(network, self.input_size)
         self._preparer = Preparer(self.preprocessing, self._feeder.image_input, self.input_size)
         self.model = os.path.abspath(model)
-        self._arguments: dict[str, Any] = settings | {
+        self.key = os.urandom(16).hex()
+        self.arguments: dict[str, Any] = settings | {
             "preset": self.preset, "class_names": given_names, "head": head, "input_size": self.input_size,
             "clip": clip, "num_threads": num_threads, "providers": providers,
         }  # fmt: skip
@@ -131,7 +134,7 @@ class Detector:
         return letterbox.to_image(self._decoding(outputs), clip=self._clip)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return functools.partial(type(self), self.model, **self._arguments), ()
+        return functools.partial(type(self), self.model, **self.arguments), ()
 
     def __repr__(self) -> str:
         return f"Detector({self.model!r}, preset={self.preset!r})"

@@ -1,0 +1,182 @@
+"""Tiles, executors and a real Dask cluster on loopback."""
+
+import json
+import multiprocessing
+import os
+import signal
+import socket
+import threading
+import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from PIL import Image
+
+import boxcull as bc
+from boxcull import cli
+from boxcull.detector import detect_photos, detect_tiles, photos, workers
+from tests.detector import models
+from tests.support import data
+
+pytest.importorskip("onnxruntime")
+
+
+@pytest.fixture
+def detector(tmp_path):
+    return bc.Detector(models.colour_finder(tmp_path / "m.onnx"))
+
+
+@pytest.fixture
+def paths(tmp_path, monkeypatch):
+    """Relative, so that workers, which started elsewhere, cannot find them. The third is broken, the fourth absent."""
+    monkeypatch.chdir(tmp_path)
+    for shift in range(8):
+        Image.fromarray(models.coloured_scene(shift=shift)).save(f"{shift}.png")
+    Path("2.png").write_text("no picture")
+    Path("3.png").unlink()
+    return [f"{shift}.png" for shift in range(8)]
+
+
+def results(detector, paths, **options):
+    return [(each.path, each.found, each.size, str(each.error)) for each in detect_photos(detector, paths, **options)]
+
+
+def opened_in_this_worker():
+    return [(key, id(detector)) for key, detector in workers._opened.items()]
+
+
+@pytest.mark.parametrize("overlap", [0, 0.25, 40])
+def test_tiles_give_each_object_once_and_whole(detector, overlap):
+    steps = []
+    found = detect_tiles(detector, models.coloured_scene(), 64, overlap, progress=lambda *step: steps.append(step))
+    assert models.by_label(found) == models.COLOURED_BOXES
+    count = len(bc.tiles.plan((160, 208), 64, overlap))
+    assert steps == [(done + 1, count) for done in range(count)]
+
+
+def test_a_large_file_is_read_past_pillows_limit_and_up_to_ours(detector, paths, monkeypatch):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    monkeypatch.setattr(photos, "_PIXELS_AT_A_TIME", 5000)
+    assert models.by_label(detect_tiles(detector, paths[0], 64)) == models.COLOURED_BOXES
+    with pytest.raises(bc.InputError, match=r"0\.png has too many pixels.*--tile"):
+        detector(paths[0])
+    monkeypatch.setattr(photos, "MAX_PIXELS", 1000)
+    with pytest.raises(bc.InputError, match=r"0\.png .*at most 1,000 pixels"):
+        detect_tiles(detector, paths[0], 64)
+
+
+def test_a_photo_that_fails_in_mid_run_spoils_no_other(detector, paths, monkeypatch):
+    expected, infer, calls = results(detector, paths[:2], tile_size=64), detector.infer, iter(range(1000))
+
+    def failing_once(tensor):
+        if next(calls) == 3:
+            raise bc.InputError("scores must be numbers")
+        return infer(tensor)
+
+    monkeypatch.setattr(detector, "infer", failing_once)
+    with ThreadPoolExecutor(2) as pool:
+        got = results(detector, paths[:2], tile_size=64, executor=pool)
+    assert got == [("0.png", None, (), "0.png: scores must be numbers"), expected[1]]
+
+
+def test_only_a_few_jobs_are_in_flight(detector, paths):
+    drawn = []
+    with ThreadPoolExecutor(2) as pool:
+        outcomes = detect_photos(detector, (drawn.append(at) or paths[0] for at in range(40)), executor=pool)
+        assert max(len(drawn) - done for done, _ in enumerate(outcomes)) == 5
+
+
+def test_threads_and_processes_give_a_single_process_s_results(detector, paths):
+    with ThreadPoolExecutor(3) as threads, ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        opened = []
+        for tile_size in (None, 64):
+            expected = results(detector, paths, tile_size=tile_size)
+            assert [found is None for _, found, _, _ in expected] == [False, False, True, True] + [False] * 4
+            assert results(detector, paths, tile_size=tile_size, executor=threads) == expected
+            assert results(detector, paths, tile_size=tile_size, executor=process) == expected
+            opened.append(process.submit(opened_in_this_worker).result())
+        assert opened[0] == opened[1] != []
+
+        lost = bc.Detector("m.onnx")
+        os.remove("m.onnx")
+        with pytest.raises(bc.InputError, match=r"a worker cannot open the model: .*m\.onnx"):
+            results(lost, paths, executor=process)
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    settings = {"host": "127.0.0.1", "dashboard_address": None, "local_directory": tmp_path_factory.mktemp("dask")}
+    settings["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **settings) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def test_the_command_on_a_cluster_writes_the_same_files(client, detector, paths, monkeypatch, capfd):
+    def run(*words):
+        monkeypatch.setattr("sys.argv", ["boxcull", "detect", "m.onnx", *paths[:2], *words])
+        with pytest.raises(SystemExit, match="0"):
+            cli.main()
+
+    for tiling in ([], ["--tile", "64"]):
+        run(*tiling, "-o", "here.json", "--draw", "here")
+        run(*tiling, "-o", "there.json", "--draw", "there", "--scheduler", client.scheduler.address)
+        assert len(json.loads(Path("there.json").read_text())) == 6
+        for name in (".json", "/1.png"):
+            assert Path(f"here{name}").read_bytes() == Path(f"there{name}").read_bytes()
+    assert not any(client.run(lambda: workers.DELIVERED).values())
+
+
+def test_a_cluster_needs_no_files_and_outlives_a_worker(client, detector, paths):
+    expected = [results(detector, paths, tile_size=size) for size in (None, 64)]
+    victim, steps = next(iter(client.run(os.getpid).values())), iter(range(1000))
+
+    def kill_in_mid_run(*_):
+        if next(steps) == 15:
+            os.kill(victim, getattr(signal, "SIGKILL", signal.SIGTERM))
+
+    with bc.detector.cluster(client.scheduler.address, detector) as executor:
+        os.remove(detector.model)
+        assert results(detector, paths, executor=executor) == expected[0]
+        assert results(detector, paths, tile_size=64, executor=executor, progress=kill_in_mid_run) == expected[1]
+        client.wait_for_workers(2, timeout=60)  # its successor is sent the model too
+        assert victim not in client.run(os.getpid).values()
+        assert all(detector.key in keys for keys in client.run(lambda: list(workers.DELIVERED)).values())
+
+
+def test_a_scheduler_that_goes_away_ends_the_run(detector, paths):
+    distributed = pytest.importorskip("distributed")
+    settings = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=0, host="127.0.0.1", dashboard_address=None, scheduler_kwargs=settings
+    ) as idle:
+        closing = threading.Thread(target=lambda: (time.sleep(0.3), idle.close()))
+        with (
+            pytest.raises(bc.InputError, match=r"connection to the Dask scheduler .* was lost"),
+            bc.detector.cluster(idle.scheduler_address, detector, timeout=1, on_no_workers=closing.start) as executor,
+        ):
+            results(detector, paths, executor=executor)
+        closing.join()
+
+
+def test_an_unreachable_scheduler_is_named(detector):
+    pytest.importorskip("distributed")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        for given, message in ((address, f"can be reached at {address}"), ("8786", "such as tcp://host:8786")):
+            with pytest.raises(bc.InputError, match=message), bc.detector.cluster(given, detector, timeout=0.2):
+                pass
+
+
+def test_the_ap_of_a_tiled_mosaic_is_near_that_of_its_photos():
+    pytest.importorskip("pycocotools")
+    from benchmarks.tiles_limits import mosaic_precisions
+
+    detector = bc.Detector(data.path("models/yolox_nano.onnx"), preset="yolox", score_threshold=0.03)
+    apart, tiled = mosaic_precisions(detector, data.path("images/coco_val"))
+    assert tiled > 0.83 * apart > 0.27
