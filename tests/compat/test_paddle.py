@@ -151,5 +151,9 @@ def test_live_matrix_nms(seed, kind, rows, options):
     expected = paddle.vision.ops.matrix_nms(
         paddle.to_tensor(boxes), paddle.to_tensor(scores), *options, return_index=True
     )
-    for actual, wanted in zip(matrix_nms(boxes, scores, *options, return_index=True), expected, strict=True):
-        np.testing.assert_allclose(actual, wanted.numpy(), rtol=1e-5, strict=True)
+    ours, theirs = matrix_nms(boxes, scores, *options, return_index=True), [output.numpy() for output in expected]
+    np.testing.assert_array_equal(ours[1], theirs[1], strict=True)
+    np.testing.assert_allclose(ours[0][:, 1], theirs[0][:, 1], rtol=1e-5)
+    # Paddle leaves equal scores to an unstable sort.
+    ours, theirs = (np.unique(np.column_stack([index, found]), axis=0) for found, _, index in (ours, theirs))
+    np.testing.assert_allclose(ours, theirs, rtol=1e-5)
