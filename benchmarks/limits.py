@@ -16,6 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 import boxcull as bc
+from benchmarks import tiles_limits
 from tests.support import data, scenes
 
 ROOT = Path(__file__).parents[1]
@@ -162,6 +163,15 @@ def limits():
             )
     for variant in ("soft_nms", "matrix_nms", "merge", "fuse", "rotated nms"):
         yield Limit(f"growth: memory of {variant}, 100,000 to ten times that", partial(memory_growth, variant), "x", 11)
+    for variant in ("soft_nms", "matrix_nms", "merge", "fuse", "rotated nms"):
+        yield Limit(
+            f"growth: time of {variant}, 10,000 half padding to ten times that",
+            partial(time_growth, variant, 10_000, "padded"),
+            "x",
+            15,
+        )
+    yield Limit("memory: tiles.join, 10,000,000 boxes", tiles_limits.peak_gigabytes, "GB", 1.5)
+    yield Limit("growth: time of tiles.join, 1,000,000 to ten times that", tiles_limits.time_ratio, "x", 15)
     for images in (8, 64):
         yield Limit(
             f"threads: two over one, YoloV8 batch of {images}", partial(two_thread_gain, images), "x", least=1.6

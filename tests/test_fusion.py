@@ -105,6 +105,10 @@ def test_fusion_filters_by_each_models_own_score():
         ("^detections", {"detections": []}),
         ("^detections", {"detections": [np.ones((1, 4))]}),
         ("^weights", {"weights": [1, 2]}),
+        (
+            r"row 0 of detections\[1\]: is box_format right\?$",
+            {"detections": [bc.Detections([box], [1]) for box in ([0, 0, 1, 1], [2, 2, 1, 1])]},
+        ),
         ("at least 0", {"detections": [bc.Detections([[0, 0, 1, 1]], [-1])]}),
         ("^box_format", {"detections": [bc.Detections([[0, 0, 1, 1, 5]], [1], box_format="cxcywhr")]}),
     ],

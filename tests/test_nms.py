@@ -27,7 +27,7 @@ def test_every_length_around_the_vector_width(count):
 @pytest.mark.parametrize("kind", scenes.KINDS)
 @pytest.mark.parametrize("threshold", [0, 0.1, 0.3, 0.5, 0.7, 0.95, 1])
 def test_large_scenes_at_every_threshold(kind, threshold):
-    boxes, scores = scenes.scene(kind, 1500)
+    boxes, scores = scenes.scene(kind, 1700)  # enough for the list, the sieve and the grid in turn
     np.testing.assert_array_equal(bc.nms(boxes, scores, threshold), reference.nms(boxes, scores, threshold))
 
 
@@ -56,7 +56,9 @@ def test_all_options_against_the_reference(scene, options, classes, how):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize(("scale", "shift"), [(1e-22, 0), (1e-6, 0), (1, 1e7), (1, -3e8), (1e12, 0), (1e30, 0)])
+@pytest.mark.parametrize(
+    ("scale", "shift"), [(1e-22, 0), (1e-6, 0), (1, 1e7), (1, -3e8), (1, 1e13), (1e12, 0), (1e30, 0)]
+)
 def test_the_index_holds_at_any_scale(dtype, scale, shift):
     boxes, scores = scenes.scene("clustered", 3000, dtype=np.float64)
     boxes, scores = (boxes * scale + shift).astype(dtype), scores.astype(dtype)

@@ -7,7 +7,7 @@ import numpy as np
 from boxcull import formats, options, rules
 from boxcull.arrays import FLOAT64, ArrayLike
 from boxcull.detections import Detections, assembled
-from boxcull.engine import flat, neighbours
+from boxcull.engine import dense, flat, neighbours, validity
 from boxcull.errors import InputError
 from boxcull.kernels.settings import CORNERS
 
@@ -52,6 +52,13 @@ def merge(
     return rules.detections(given, rows, given.scores[rows], box_format, merged)
 
 
+def _place(detections: Sequence[Detections], row: np.intp) -> str:
+    """Names a row of the models' detections laid end to end."""
+    starts = np.cumsum([0, *map(len, detections)])
+    model = starts.searchsorted(row, "right") - 1
+    return f"row {row - starts[model]} of detections[{model}]"
+
+
 def fuse(
     detections: Sequence[Detections],
     iou_threshold: float = 0.55,
@@ -94,9 +101,15 @@ def fuse(
         boxes, scores, labels, score_threshold, iou_threshold, max_detections, "iou", "xyxy", 0, "raise"
     )
     passes = flat.passing(given.scores, given.score_threshold, given.inclusive)
+    if (
+        not dense.are_plainly_valid(boxes[None], given.rule)
+        and (wrong := passes & validity.invalid_boxes(boxes, given.rule)).any()
+    ):
+        raise validity.box_error(_place(detections, wrong.argmax()), boxes[wrong.argmax()], given.rule, can_drop=False)
     if (wrong := passes & ~((scores >= 0) & (scores < np.inf))).any():
         raise InputError(
-            f"scores must be finite and at least 0, got {scores[wrong.argmax()]:g} in row {wrong.argmax()}"
+            f"scores must be finite and at least 0, got {scores[wrong.argmax()]:g} "
+            f"in {_place(detections, wrong.argmax())}"
         )
     weighted = np.where(passes, scores * np.repeat(weights, list(map(len, detections))), -1.0)
     rows, corners, totals, members = neighbours.fuse(

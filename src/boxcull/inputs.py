@@ -139,14 +139,15 @@ class Tensor(NamedTuple):
 
     values: np.ndarray
     affine: np.ndarray  # float32 [2, 1 or columns]: scales above zero points
+    steps: np.ndarray | None = None  # [1 or columns]: the scales that it was quantised with, if it was
 
     @property
     def real_type(self) -> np.dtype:
         return FLOAT64 if self.values.itemsize == 8 else FLOAT32
 
-    @property
-    def is_quantized(self) -> bool:
-        return self.affine is not _UNSCALED
+    def viewed(self, values: np.ndarray) -> "Tensor":
+        """The same columns, with the other axes sliced or reshaped to those of `values`."""
+        return Tensor(values, self.affine, self.steps)
 
 
 def raw_tensor(name: str, value: ArrayLike) -> np.ndarray | Quantized:
@@ -164,21 +165,25 @@ def raw_tensor(name: str, value: ArrayLike) -> np.ndarray | Quantized:
 def stored(name: str, given: np.ndarray | Quantized, column_axis: int = -1) -> Tensor:
     """`given` in a type that kernels read, with `column_axis`, which is 1 or -1, last. A view wherever that can be."""
     if type(given) is _NDARRAY:
-        values, affine = given, _UNSCALED
+        values, affine, steps = given, _UNSCALED, None
         if values.dtype is not FLOAT32:
             values = values.view(_HALF_BITS) if values.dtype == _FLOAT16 else exact_scores(name, values)
     else:
         assert isinstance(given, Quantized)
         values, affine = given.values, given.affine
         per_column = affine.shape[1] == 1 or given.axis == column_axis % values.ndim
-        if values.dtype not in _READ_IN_PLACE or not per_column:
+        steps = affine[0] if per_column else affine[0].max(keepdims=True)
+        if values.dtype == _HALF_BITS and per_column:  # as int16, since uint16 stands for float16
+            check_size(name, values.size)
+            values, affine = (values ^ 0x8000).view(np.int16), affine - np.array([[0], [0x8000]], FLOAT32)
+        elif values.dtype not in _READ_IN_PLACE or not per_column:
             check_size(name, values.size)
             values, affine = given.dequantize(), _UNSCALED
     if values.size > MAX_VALUES:
         check_size(name, values.size)
     if column_axis == 1:
         values = values.swapaxes(1, 2) if values.ndim == 3 else values.transpose(0, 2, 3, 1)
-    return Tensor(values, affine)
+    return Tensor(values, affine, steps)
 
 
 def unscaled(values: np.ndarray) -> Tensor:

@@ -39,6 +39,17 @@ def test_classes_never_meet(eta, boxes):
     assert NMSBoxesBatched(boxes, [0.9, 0.8], [0, 1], 0, 0.6, eta).tolist() == [0, 1]
 
 
+@pytest.mark.parametrize("threshold", [0, 0.5, 1])
+def test_live_boxes_of_no_area_among_thousands(threshold):
+    cv2 = pytest.importorskip("cv2")
+    boxes, scores = scenes.scene("apart", 3000)
+    boxes = bc.boxes.convert(boxes, "xyxy", "xywh").astype(np.int32)
+    boxes[scores < 0.2, 2] = 0
+    arguments = boxes, scores, 0, threshold
+    np.testing.assert_array_equal(NMSBoxes(*arguments, None, None), cv2.dnn.NMSBoxes(*arguments, None, None))
+    np.testing.assert_array_equal(softNMSBoxes(*arguments)[1], cv2.dnn.softNMSBoxes(*arguments)[1])
+
+
 def test_the_threshold_rounds_as_in_opencv():
     assert NMSBoxes([[0, 0, 10, 10], [0, 0, 10, 1]], [0.9, 0.8], 0, 0.1).tolist() == [0]
     assert NMSBoxes([[0, 0, 10, 10], [0, 0, 10, 3]], [0.9, 0.8], 0, 0.3).tolist() == [0, 1]

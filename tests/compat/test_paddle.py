@@ -37,7 +37,7 @@ def test_recordings_give_paddles_rows(name, suffix, options):
 @given(
     some.seeds,
     some.kinds,
-    st.integers(1, 70) | st.just(900),
+    st.integers(1, 70) | st.sampled_from([900, 2500]),
     st.booleans(),
     st.fixed_dictionaries(
         {

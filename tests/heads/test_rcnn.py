@@ -50,8 +50,9 @@ def test_rpn_against_the_reference(channels_first):
         assert_detections(found, (boxes[rows], scores[rows], rows * 0, rows), atol=1e-4, rtol=1e-5)
 
 
-def test_quantised_rpn_gives_what_its_real_copy_gives():
-    stored = [[scenes.quantize(level, np.int8) for level in maps] for maps in rpn_outputs()]
+@pytest.mark.parametrize("axis", [None, 1])
+def test_quantised_rpn_gives_what_its_real_copy_gives(axis):
+    stored = [[scenes.quantize(level, np.int8, axis) for level in maps] for maps in rpn_outputs()]
     assert RPN(*stored) == RPN(*([level.dequantize() for level in maps] for maps in stored))
 
 
@@ -132,3 +133,23 @@ def test_both_stages_give_torchvisions_results():
             np.column_stack([boxes, scores, labels]),
             atol=1e-4,
         )
+
+
+def test_rpn_names_and_drops_single_anchors():
+    head = RPN.replace(pre_nms_top_k=None, max_detections=None, min_size=0, iou_threshold=1)
+    deltas, logits = rpn_outputs()
+    logits[1][1, 2, 0, 1] = np.nan
+    row = 8 * 12 * 3 + 1 * 3 + 2
+    with pytest.raises(bc.InputError, match=f"NaN in row {row} of image 1"):
+        head(deltas, logits)
+    assert set(head.replace(on_invalid="drop")(deltas, logits)[1].indices) == set(range(3 * families.ROWS)) - {row}
+
+    logits[1][1, 2, 0, 1], deltas[1][1, 8, 0, 1] = -99, np.nan
+    assert len(head.replace(max_detections=5)(deltas, logits)[1]) == 5
+    with pytest.raises(bc.InputError, match=f"finite.*row {row} of image 1"):
+        head(deltas, logits)
+
+
+def test_rcnn_names_the_image_of_a_nan():
+    with pytest.raises(bc.InputError, match="row 0 of image 1"):
+        Rcnn(input_size=99, activation="none")([[[0, 0, 9, 9]]] * 2, np.zeros((2, 4)), np.array([[0, 1], [0, np.nan]]))

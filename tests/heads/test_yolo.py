@@ -66,9 +66,10 @@ def test_a_layout_settles_a_square_tensor():
     assert len(YoloV8(num_classes=1, layout="channels_last")(output)[0]) == 0
 
 
-def test_scores_that_share_a_scale_with_pixels_are_refused():
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32])
+def test_scores_that_share_a_scale_with_pixels_are_refused(dtype):
     with pytest.raises(bc.InputError, match="separate tensors"):
-        YoloV8(num_classes=1)(bc.Quantized(np.full((1, 5, 9), -128, np.int8), 2.5, -128))
+        YoloV8(num_classes=1)(bc.Quantized(np.zeros((1, 5, 9), dtype), 2.5))
     boxes, scores = bc.Quantized(np.int8([[[0, 0, 9, 9]]]), 2.5, -128), bc.Quantized(np.int8([[[102]]]), 1 / 256, -128)
     assert YoloV8(num_classes=1)(boxes, scores)[0].scores.tolist() == [0.8984375]
 
@@ -140,6 +141,14 @@ def test_finished_detections_are_only_filtered_and_sorted(options, rows):
     output = row_output([0, 0, 9, 9, 0.5, 0], [0, 0, 9, 9, 0.9, 2], [0, 0, 9, 8, 0.7, 1], [0, 0, 0, 0, 0, -1])
     (found,) = YoloNmsFree(num_classes=3, **options)(output)
     assert_detections(found, (output[0, rows, :4], output[0, rows, 4], output[0, rows, 5], rows))
+
+
+@pytest.mark.parametrize("options", [{"max_detections": 1}, {"max_detections": 1, "classes": [1, 2]}, {"classes": [1]}])
+def test_a_finished_box_that_is_not_reported_may_be_invalid(options):
+    output = row_output([0, 0, 1, 1, 0.9, 1], [np.nan, 0, 1, 1, 0.8, 2])
+    assert YoloNmsFree(num_classes=3, **options)(output)[0].indices.tolist() == [0]
+    with pytest.raises(bc.InputError, match="row 1 of image 0"):
+        YoloNmsFree(num_classes=3, classes=[2])(output)
 
 
 def test_raw_predictions_are_not_taken_for_finished_ones():

@@ -52,6 +52,11 @@ def thin(count, rng):
     return _corners(rng.uniform(0, 30 * count**0.5, (count, 2)), sizes)
 
 
+def padded(count, rng):
+    """Half are all zeros, as in an array of fixed length."""
+    return clustered(count, rng) * (np.arange(count) < count // 2)[:, None]
+
+
 def outlier(count, rng):
     boxes = clustered(count, rng)
     boxes[:1] = 1e9, 1e9, 1e9 + 1e3, 1e9 + 1e3
@@ -59,7 +64,8 @@ def outlier(count, rng):
 
 
 KINDS = {
-    kind.__name__: kind for kind in (clustered, uniform, lattice, identical, apart, pile, mixed_sizes, thin, outlier)
+    kind.__name__: kind
+    for kind in (clustered, uniform, lattice, identical, apart, pile, mixed_sizes, thin, padded, outlier)
 }
 
 

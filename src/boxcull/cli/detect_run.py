@@ -93,10 +93,11 @@ class Run:
         if categories and len(categories) == detector.num_classes and (detector.assumes_class_names or not names):
             names, self._assumes_coco = tuple(categories.values()), False  # the data set knows better than a preset
         self._names = names
-        self._ids = category_ids(names, detector.num_classes, categories) if annotations or self._is_coco else None
+        ids = category_ids(names, detector.num_classes, categories)  # in every format, so that converting keeps them
+        self._ids = ids if annotations or self._is_coco else None
         self._writer = None
         if results is not None:
-            self._writer = files.Writer(results, class_names=names, category_ids=self._ids, image_count=len(photos))
+            self._writer = files.Writer(results, class_names=names, category_ids=ids, image_count=len(photos))
         self._prints_each = results is None or (len(photos) == 1 and not tiling)
         self._done = self._failed = self._at_limit = 0
         self._labels: collections.Counter[int] = collections.Counter()

@@ -22,13 +22,13 @@ SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
 
 @options.remembered
 def _settings(score_threshold: Any, nms_threshold: Any, eta: Any, top_k: Any) -> tuple[float, Rule]:
-    cut = options.whole("top_k", top_k, -np.inf)
+    cut = 0 if top_k is None else options.whole("top_k", top_k, -np.inf)  # OpenCV's bindings read None as the default
     rule = Rule(
         threshold=float(np.float32(options.number("nms_threshold", nms_threshold, 0, 1e38))),
         measure=OPENCV_IOU,
         box_format=CORNER_SIZE,
         class_top_k=options.limit("top_k", cut if cut > 0 else None),
-        eta=float(np.float32(options.positive("eta", eta))),
+        eta=float(np.float32(1 if eta is None else options.positive("eta", eta))),
     )
     return options.number("score_threshold", score_threshold, 0), rule
 

@@ -144,7 +144,7 @@ def _tensors(
         raise inputs.wrong_shape("class_scores", expected, scores.values.shape)
     if priors.values.shape != (rows, 4):
         raise inputs.wrong_shape("anchors", f"[{rows}, 4]", priors.values.shape)
-    return encodings, scores, Tensor(priors.values[None], priors.affine)
+    return encodings, scores, priors.viewed(priors.values[None])
 
 
 def _with_best_classes(kept: Kept, scores: Tensor, scoring: Scoring, count: int) -> Kept:

@@ -19,6 +19,7 @@ from boxcull.kernels.settings import (
     DROP,
     FLIPPED_IS_INVALID,
     IMAGE,
+    KEEP_ALL,
     LANES,
     MAX_CANDIDATES,
     NO_LIMIT,
@@ -47,6 +48,10 @@ class Plan(NamedTuple):
     rule: Rule
     by_class: bool = True
     min_size: float = 0.0  # candidates with a shorter side are left out
+    origin: tuple[int, int] = (0, 0)  # the numbers that errors give to the first image and row
+
+    def place(self, image: int, row: int) -> str:
+        return f"row {self.origin[1] + row} of image {self.origin[0] + image}"
 
 
 def fetch(
@@ -54,7 +59,7 @@ def fetch(
 ) -> np.ndarray:
     """Fill `out` [M, count] with each candidate's real values, from column `first_column + label_step * label`."""
     first_row = 0
-    for values, affine in levels:
+    for values, affine, _ in levels:
         kernels.gather.candidate_values[values.dtype, out.dtype](
             values, affine, first_row, table, first_column, label_step, out
         )
@@ -81,7 +86,7 @@ def are_plainly_valid(boxes: np.ndarray, rule: Rule) -> bool:
     return kernels.columns.are_plainly_valid[boxes.dtype](boxes, rule)
 
 
-def large_enough(boxes: np.ndarray, min_size: float, pixel_offset: float) -> np.ndarray:
+def _large_enough(boxes: np.ndarray, min_size: float, pixel_offset: float) -> np.ndarray:
     """The rows of `boxes` that have no side under `min_size`. Invalid boxes stay, to be reported."""
     with np.errstate(invalid="ignore"):
         shorter_side = np.minimum(boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1])
@@ -110,6 +115,18 @@ def detect(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, may_cut: b
     return Kept.joined(found)
 
 
+def select(levels: Sequence[Tensor], plan: Plan, limit: int = NO_LIMIT) -> Kept:
+    """Each image's best candidates, with no suppression and with zeros for boxes; `suppress` can follow."""
+    real = levels[0].real_type
+    only_order = Plan(plan.scoring, plan.thresholds, Rule(KEEP_ALL, limit=limit), False, origin=plan.origin)
+    return detect(levels, lambda table: np.zeros((len(table), 4), real), only_order)
+
+
+def suppress(boxes: np.ndarray, scores: np.ndarray, table: np.ndarray, images: int, plan: Plan) -> Kept:
+    """The last stage alone, for candidates that run image by image. Of equal scores, the earlier goes first."""
+    return _suppress(boxes, scores, table, np.arange(images, dtype=INT64), np.full(images, _NO_CUT, scores.dtype), plan)
+
+
 def _first_wanted(limit: int) -> int:
     """How many candidates are likely to leave `limit` detections."""
     return min(3 * limit + 32, NO_LIMIT)
@@ -127,7 +144,7 @@ def _peaks(levels: Sequence[Tensor], scoring: Scoring, images: np.ndarray) -> np
         inputs.check_size("scores", rows, inputs.MAX_ROWS, "rows per image")
     peaks = np.empty((len(images), rows + LANES), FLOAT64 if levels[0].values.itemsize == 8 else FLOAT32)
     first_row = 0
-    for values, affine in levels:
+    for values, affine, _ in levels:
         _peak_reader(values, affine, scoring)[values.dtype](values, affine, scoring, images, first_row, peaks)
         first_row += values.shape[1]
     return peaks
@@ -155,10 +172,7 @@ def _detect_from_peaks(
     """Suppress about `wanted` of the best candidates, and more of them wherever the limit is not reached."""
     cuts = np.empty(len(images), peaks.dtype)
     table, scores = _candidates(levels, plan, images, peaks, wanted, cuts)
-    boxes = boxes_of(table)
-    if plan.min_size and len(large := large_enough(boxes, plan.min_size, plan.rule.pixel_offset)) < len(boxes):
-        boxes, scores, table = boxes[large], scores[large], table[large]
-    found = _suppress(boxes, scores, table, images, cuts, plan)
+    found = _suppress(boxes_of(table), scores, table, images, cuts, plan)
     limit = plan.rule.limit
     if wanted == NO_LIMIT or len(found.rows) == limit * len(images):
         return found
@@ -181,12 +195,12 @@ def _candidates(
 ) -> tuple[np.ndarray, np.ndarray]:
     tables, scores = [], []
     first_row = 0
-    for values, affine in levels:
+    for values, affine, _ in levels:
         table, level_scores, image, row = kernels.select.candidates[values.dtype](
             values, affine, plan.scoring, plan.thresholds, images, first_row, peaks, wanted, cuts
         )
         if row >= 0:
-            raise validity.nan_error(f"row {row} of image {image}")
+            raise validity.nan_error(plan.place(image, row))
         if image >= 0:
             raise InputError(
                 f"scores must give at most {MAX_CANDIDATES:,} candidates per image, got more in image {image}: "
@@ -207,6 +221,8 @@ def _candidates(
 def _suppress(
     boxes: np.ndarray, scores: np.ndarray, table: np.ndarray, images: np.ndarray, cuts: np.ndarray, plan: Plan
 ) -> Kept:
+    if plan.min_size and len(large := _large_enough(boxes, plan.min_size, plan.rule.pixel_offset)) < len(boxes):
+        boxes, scores, table = boxes.take(large, axis=0), scores[large], table.take(large, axis=0)
     keep = kernels.gather.kept_candidates[boxes.dtype, scores.dtype]
     long = len(scores) > threads.LONG_CALL_BOXES
     kept, valid = threads.call(keep, long, boxes, scores, table, images, cuts, plan.by_class, plan.rule)
@@ -236,5 +252,5 @@ def _suppress_around_invalid(
             or counts[slots[i]] < rule.limit
             or rank(scores[i], row, label) < rank(found.scores[last], found.rows[last], found.labels[last])
         ):
-            raise validity.box_error(f"row {row} of image {image}", boxes[i], rule, plan.scoring.on_invalid == RAISE)
+            raise validity.box_error(plan.place(image, row), boxes[i], rule, plan.scoring.on_invalid == RAISE)
     return found

@@ -10,7 +10,7 @@ from boxcull.arrays import FLOAT64, INT64
 from boxcull.engine import flat, threads
 from boxcull.kernels.settings import KEEP_ALL, NO_LIMIT, Decay, Rule
 
-_LONG_CALL_BOXES = 20_000  # a pair of boxes costs these loops several times what it costs plain NMS
+_LONG_CALL_BOXES = 8_000  # a pair of polygons costs a hundred times what a pair costs plain NMS
 
 
 @functools.lru_cache(maxsize=64)

@@ -139,7 +139,7 @@ class Writer:
         columns: dict[str, list] = {key: [value] * len(found) for key, value in of_image.items() if value is not None}
         columns["label"] = found.labels.tolist()
         if self._category_ids is not None:
-            columns["category_id"] = self._categories(found)
+            columns["category_id"] = [self._category_ids.get(label) for label in columns["label"]]
         if self._class_names is not None:
             columns["class_name"] = [self._class_names.get(label, str(label)) for label in columns["label"]]
         columns["score"] = _shortest(found.scores)

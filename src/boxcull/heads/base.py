@@ -131,8 +131,7 @@ class Head:
 def check_score_steps(name: str, levels: Sequence[Tensor], scoring: Scoring) -> None:
     """Refuse probabilities that were quantised on one scale with pixel coordinates, which leaves nothing of them."""
     for level in levels:
-        if level.is_quantized and scoring.activation == NO_ACTIVATION:
-            scales = level.affine[0]
+        if (scales := level.steps) is not None and scoring.activation == NO_ACTIVATION:
             first = scoring.first_column if scoring.gate_column == NO_COLUMN else scoring.gate_column
             step = scales[0] if len(scales) == 1 else scales[first : scoring.first_column + scoring.classes].max()
             if step > 1:

@@ -10,6 +10,7 @@ from boxcull import inputs, options
 from boxcull.arrays import ArrayLike
 from boxcull.errors import InputError
 from boxcull.inputs import Tensor
+from boxcull.kernels.settings import SCALE, ZERO_POINT
 from boxcull.quantized import Quantized
 
 Shape: TypeAlias = tuple[int, ...]
@@ -117,12 +118,25 @@ def as_rows(name: str, levels: Sequence[Raw], axis: int) -> list[Tensor]:
         tensor = inputs.stored(name, level, axis)
         if tensor.values.ndim == 4:
             batch, height, width, columns = tensor.values.shape
-            tensor = Tensor(tensor.values.reshape(batch, height * width, columns), tensor.affine)
+            tensor = tensor.viewed(tensor.values.reshape(batch, height * width, columns))
         tensors.append(tensor)
     return tensors
 
 
 def columns_of(tensor: Tensor, first: int, count: int) -> Tensor:
     """A view of some adjacent columns."""
-    affine = tensor.affine if tensor.affine.shape[1] == 1 else tensor.affine[:, first : first + count].copy()
-    return Tensor(tensor.values[:, :, first : first + count], affine)
+    values, affine, steps = tensor
+    some = slice(first, first + count)
+    return Tensor(
+        values[:, :, some],
+        affine if affine.shape[1] == 1 else affine[:, some].copy(),
+        steps if steps is None or len(steps) == 1 else steps[some],
+    )
+
+
+def as_one_column(tensor: Tensor) -> Tensor:
+    """[B, cells, A] as [B, cells * A, 1]."""
+    values, affine, _ = tensor
+    if affine.shape[1] > 1:
+        tensor = inputs.unscaled((values.astype(affine.dtype) - affine[ZERO_POINT]) * affine[SCALE])
+    return tensor.viewed(tensor.values.reshape(len(values), values.shape[1] * values.shape[2], 1))

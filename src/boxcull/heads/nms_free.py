@@ -7,13 +7,14 @@ import numpy as np
 from boxcull import inputs, options
 from boxcull.arrays import INT64, ArrayLike
 from boxcull.detections import Detections
-from boxcull.engine import dense
+from boxcull.engine import dense, flat
+from boxcull.engine.kept import Kept
 from boxcull.errors import InputError
 from boxcull.heads import layout as layouts
 from boxcull.heads.base import Head, check_score_steps
 from boxcull.heads.layout import Shape
 from boxcull.heads.yolov8 import pixels_per_unit, what_would_fit
-from boxcull.kernels.settings import KEEP_ALL, NO_LIMIT, Rule
+from boxcull.kernels.settings import KEEP_ALL, LABEL, ROW, Rule
 
 _SCORE, _CLASS = 4, 5
 
@@ -51,39 +52,38 @@ class YoloNmsFree(Head):
                 f"output must have shape [B, N, 6], got {list(shape)}{what_would_fit(shape, self.num_classes)}"
             )
         scoring, thresholds, rule, *_ = self._plan(self.num_classes, _SCORE)
-        differ = len(thresholds) > 1
         lowest = np.fmin.reduce(thresholds, keepdims=True)
-        plan = dense.Plan(
-            scoring._replace(classes=1),
-            lowest,
-            Rule(KEEP_ALL, limit=NO_LIMIT if differ else rule.limit),
-            False,
-        )
-        return plan, thresholds if differ else None
+        plan = dense.Plan(scoring._replace(classes=1), lowest, Rule(KEEP_ALL, limit=rule.limit), by_class=False)
+        return plan, thresholds if len(thresholds) > 1 else None
 
     def __call__(self, output: ArrayLike) -> list[Detections]:
         raw = layouts.only_level("output", output)
         plan, thresholds = self._fitted(raw.shape)
         levels = (inputs.stored("output", raw),)
         check_score_steps("output", levels, plan.scoring)
-        real = levels[0].real_type
-        kept = dense.detect(levels, lambda table: dense.fetch(levels, table, np.empty((len(table), 4), real)), plan)
-        classes = dense.fetch(levels, kept.table(), np.empty((len(kept.rows), 1), real), _CLASS)[:, 0]
-        kept = kept._replace(labels=self._labels(classes.round() if levels[0].is_quantized else classes, kept.rows))
-        if self.normalized:
-            kept = kept._replace(boxes=kept.boxes * self._unit)
-        if thresholds is None:
-            return kept.detections()
-        floors = thresholds.astype(real)
-        passes = np.greater_equal if plan.scoring.inclusive else np.greater
-        return [found[passes(found.scores, floors[found.labels])][: self.max_detections] for found in kept.detections()]
 
-    def _labels(self, classes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        def boxes_of(table: np.ndarray) -> np.ndarray:
+            return dense.fetch(levels, table, np.empty((len(table), 4), levels[0].real_type))
+
+        kept = dense.detect(levels, boxes_of, plan) if thresholds is None else dense.select(levels, plan)
+        table = kept.table()
+        table[:, LABEL] = labels = self._labels(levels[0], table)
+        if thresholds is None:
+            kept = Kept(kept.boxes, kept.scores, labels, kept.rows, kept.ends)
+        else:
+            passing = flat.passing(kept.scores, thresholds[labels], plan.scoring.inclusive)
+            kept = dense.suppress(boxes_of(table[passing]), kept.scores[passing], table[passing], len(kept.ends), plan)
+        return (kept._replace(boxes=kept.boxes * self._unit) if self.normalized else kept).detections()
+
+    def _labels(self, output: inputs.Tensor, table: np.ndarray) -> np.ndarray:
+        classes = dense.fetch((output,), table, np.empty((len(table), 1), output.real_type), _CLASS)[:, 0]
+        if output.steps is not None:
+            classes = classes.round()
         labels = np.fmin(np.fmax(classes, 0), self.num_classes - 1).astype(INT64)
         if (wrong := labels != classes).any():
             at = wrong.argmax()
             raise InputError(
                 f"output must have a class from 0 to {self.num_classes - 1} in its last column, got {classes[at]:g} "
-                f"in row {rows[at]}. Raw predictions of 6 values fit YoloV8(num_classes=2) or YoloV5(num_classes=1)"
+                f"in row {table[at, ROW]}. Raw rows of 6 fit YoloV8(num_classes=2) or YoloV5(num_classes=1)"
             )
         return labels

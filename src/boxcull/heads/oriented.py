@@ -1,7 +1,6 @@
 """YOLOv8's and YOLO11's oriented boxes."""
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +12,8 @@ from boxcull.engine.kept import Kept
 from boxcull.engine.neighbours import Candidates
 from boxcull.heads import layout as layouts
 from boxcull.heads.base import check_score_steps
-from boxcull.heads.layout import Shape
 from boxcull.heads.yolov8 import YoloV8Family
-from boxcull.kernels.settings import DROP, KEEP_ALL, RAISE, Rule
+from boxcull.kernels.settings import DROP, RAISE
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -29,18 +27,13 @@ class YoloV8Obb(YoloV8Family):
     def _extra_columns(self) -> int:
         return 1
 
-    def _fit(self, *shapes: Shape) -> Any:
-        """Also a plan that only selects and orders: the engine's own suppression is of upright boxes."""
-        axes, plan = super()._fit(*shapes)
-        return axes, plan, plan._replace(rule=Rule(KEEP_ALL), by_class=False)
-
     def __call__(self, output: ArrayLike) -> list[Detections]:
         raw = layouts.only_level("output", output)
-        (axis,), plan, selection = self._fitted(raw.shape)
+        (axis,), plan = self._fitted(raw.shape)
         levels = (inputs.stored("output", raw, axis),)
         check_score_steps("output", levels, plan.scoring)
         real = levels[0].real_type
-        best = dense.detect(levels, lambda table: np.zeros((len(table), 4), real), selection)
+        best = dense.select(levels, plan)
         table, boxes = best.table(), np.empty((len(best.rows), 5), real)
         dense.fetch(levels, table, boxes[:, :4])
         dense.fetch(levels, table, boxes[:, 4:], 4 + self.num_classes)
@@ -56,5 +49,5 @@ class YoloV8Obb(YoloV8Family):
         counted = boxes if len(kept) < plan.rule.limit else boxes[: kept.max(initial=0)]
         if plan.scoring.on_invalid == RAISE and not np.isfinite(counted).all():
             at = np.isfinite(counted).all(axis=1).argmin()
-            raise validity.refusal("be finite", f"row {rows[at]} of image {image}", counted[at], can_drop=True)
+            raise validity.refusal("be finite", plan.place(image, rows[at]), counted[at], can_drop=True)
         return assembled(boxes.take(kept, axis=0), scores[kept], labels[kept], rows[kept], "cxcywhr")

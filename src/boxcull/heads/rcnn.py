@@ -69,7 +69,7 @@ class Rcnn(Head):
             )
         return plan, 4 * plan.scoring.first_column * (width == 4 * columns), 4 * (width > 4)
 
-    def _detect(self, proposals: np.ndarray, deltas: Tensor, scores: Tensor) -> list[Detections]:
+    def _detect(self, proposals: np.ndarray, deltas: Tensor, scores: Tensor, first_image: int = 0) -> list[Detections]:
         plan, first_column, label_step = self._fitted(deltas.values.shape[2:], scores.values.shape[2:])
         check_score_steps("scores", (scores,), plan.scoring)
         real = deltas.real_type
@@ -82,7 +82,9 @@ class Rcnn(Head):
                 offsets, dense.fetch(anchors, table, np.empty_like(offsets)), factors, self._coding, real
             )
 
-        return dense.detect((scores,), decoded, plan).detections()
+        return dense.detect(
+            (scores,), decoded, plan._replace(origin=(first_image, 0)) if first_image else plan
+        ).detections()
 
     def __call__(
         self, proposals: ArrayLike | Sequence[Detections], deltas: ArrayLike, scores: ArrayLike
@@ -112,13 +114,12 @@ class Rcnn(Head):
         if not in_turn:
             return self._detect(boxes, offsets, values)
 
-        batch, first = [], 0
+        batch: list[Detections] = []
+        first = 0
         for own in images:
             part = np.s_[None, first : first + len(own)]
             batch += self._detect(
-                own[None],
-                Tensor(offsets.values[part], offsets.affine),
-                Tensor(values.values[part], values.affine),
+                own[None], offsets.viewed(offsets.values[part]), values.viewed(values.values[part]), len(batch)
             )
             first += len(own)
         return batch

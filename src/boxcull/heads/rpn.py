@@ -1,22 +1,21 @@
 """The region proposal network of Faster R-CNN and Mask R-CNN."""
 
 import dataclasses
-import math
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from boxcull import coders, inputs, options
-from boxcull.arrays import INT64, ArrayLike
-from boxcull.detections import Detections, assembled
-from boxcull.engine import coding, dense, flat
-from boxcull.engine.kept import Kept
+from boxcull import coders, options
+from boxcull.arrays import ArrayLike
+from boxcull.detections import Detections
+from boxcull.engine import coding, dense
 from boxcull.errors import InputError
 from boxcull.heads import layout as layouts
 from boxcull.heads.base import PER_CLASS_ACTIVATIONS, Head, check_score_steps, own_copy
 from boxcull.heads.layout import Shape, Wanted
 from boxcull.inputs import Tensor
-from boxcull.kernels.settings import KEEP_ALL, LABEL, RAISE, ROW, Coding, Rule
+from boxcull.kernels.settings import IMAGE, LABEL, ROW, Coding
 
 
 def checked_coder(coder: object) -> coders.CenterSize:
@@ -76,59 +75,46 @@ class Rpn(Head):
             _tables=[coder.prepared(level.reshape(-1, 4)) for level in levels],
         )
 
-    def _fit(self, *shapes: Sequence[Shape]) -> tuple[list[int], dense.Plan, Rule]:
-        """The column axes; a plan that picks a level's best, with its anchors as classes; and the rule for NMS."""
+    def _fit(self, *shapes: Sequence[Shape]) -> tuple[list[int], list[dense.Plan], dense.Plan]:
+        """The column axes, a plan for each level, and one for the NMS of all, with levels as classes."""
         sizes, count = [level.shape[:2] for level in self.anchors], self.anchors[0].shape[2]
         wanted = Wanted("deltas", shapes[0], 4 * count, sizes), Wanted("objectness", shapes[1], count, sizes)
-        scoring, thresholds, rule, *_ = self._plan(1, activation=PER_CLASS_ACTIVATIONS[self.activation])
-        best = Rule(KEEP_ALL, limit=options.limit("pre_nms_top_k", self.pre_nms_top_k))
-        plan = dense.Plan(scoring._replace(classes=count, multi_label=True), thresholds, best, by_class=False)
-        return (
-            layouts.column_axes(self.layout, *wanted),
-            plan,
-            rule._replace(pixel_offset=self._coding.pixel_offset),
+        plan = self._plan(1, activation=PER_CLASS_ACTIVATIONS[self.activation])
+        first_rows = itertools.accumulate(map(len, self._tables[:-1]), initial=0)
+        last = plan._replace(rule=plan.rule._replace(pixel_offset=self._coding.pixel_offset), min_size=self.min_size)
+        return layouts.column_axes(self.layout, *wanted), [plan._replace(origin=(0, row)) for row in first_rows], last
+
+    def _best_of_level(
+        self, level: int, deltas: Tensor, objectness: Tensor, plan: dense.Plan
+    ) -> tuple[np.ndarray, ...]:
+        """Boxes, scores, and a candidate table with the level as label."""
+        best = dense.select(
+            (layouts.as_one_column(objectness),), plan, options.limit("pre_nms_top_k", self.pre_nms_top_k)
         )
-
-    def _best_of_level(self, deltas: Tensor, objectness: Tensor, anchors: np.ndarray, plan: dense.Plan) -> Kept:
-        count, real = plan.scoring.classes, deltas.real_type
-
-        def decoded(table: np.ndarray) -> np.ndarray:
-            offsets = dense.fetch((deltas,), table, np.empty((len(table), 4), real), label_step=4)
-            own = anchors.take(table[:, ROW] * count + table[:, LABEL], axis=0).astype(real, copy=False)
-            return coding.decode_rows(offsets, own, self.coder.factors().astype(real), self._coding, real)
-
-        return dense.detect((objectness,), decoded, plan)
+        table, real = best.table(), deltas.real_type
+        table[:, ROW], table[:, LABEL] = np.divmod(best.rows, objectness.values.shape[2])  # the cell, and its anchor
+        offsets = dense.fetch((deltas,), table, np.empty((len(table), 4), real), label_step=4)
+        anchors = self._tables[level].take(best.rows, axis=0).astype(real, copy=False)
+        table[:, ROW], table[:, LABEL] = best.rows + plan.origin[1], level
+        return (
+            coding.decode_rows(offsets, anchors, self.coder.factors().astype(real), self._coding, real),
+            best.scores,
+            table,
+        )
 
     def __call__(self, deltas: ArrayLike, objectness: ArrayLike) -> list[Detections]:
-        raw_deltas, raw_scores = (
-            layouts.raw_levels("deltas", deltas),
-            layouts.raw_levels("objectness", objectness),
+        raw_deltas, raw_scores = layouts.raw_levels("deltas", deltas), layouts.raw_levels("objectness", objectness)
+        axes, level_plans, plan = self._fitted(layouts.shapes_of(raw_deltas), layouts.shapes_of(raw_scores))
+        offsets, levels = (
+            layouts.as_rows("deltas", raw_deltas, axes[0]),
+            layouts.as_rows("objectness", raw_scores, axes[1]),
         )
-        (delta_axis, score_axis), plan, rule = self._fitted(
-            layouts.shapes_of(raw_deltas), layouts.shapes_of(raw_scores)
-        )
-        offsets, scores = (
-            layouts.as_rows("deltas", raw_deltas, delta_axis),
-            layouts.as_rows("objectness", raw_scores, score_axis),
-        )
-        check_score_steps("objectness", scores, plan.scoring)
+        check_score_steps("objectness", levels, plan.scoring._replace(classes=self.anchors[0].shape[2]))
 
-        by_level, first_row = [], 0
-        for level, tensors in enumerate(zip(offsets, scores, self._tables, strict=True)):
-            best = self._best_of_level(*tensors, plan)
-            rows = best.rows * plan.scoring.classes + (best.labels + first_row)
-            by_level.append(best._replace(rows=rows, labels=np.full(len(rows), level, INT64)).detections())
-            first_row += math.prod(self.anchors[level].shape[:3])
-        return [self._proposals(levels, rule) for levels in zip(*by_level, strict=True)]
-
-    def _proposals(self, levels: Sequence[Detections], rule: Rule) -> Detections:
-        boxes, scores, labels, rows = (
-            np.concatenate([getattr(level, field) for level in levels])
-            for field in ("boxes", "scores", "labels", "indices")
+        by_level = map(self._best_of_level, itertools.count(), offsets, levels, level_plans)
+        boxes, scores, table = map(np.concatenate, zip(*by_level, strict=True))
+        order = table[:, IMAGE].argsort(kind="stable")
+        kept = dense.suppress(
+            boxes.take(order, axis=0), scores[order], table.take(order, axis=0), len(levels[0].values), plan
         )
-        if self.min_size and len(large := dense.large_enough(boxes, self.min_size, rule.pixel_offset)) < len(boxes):
-            boxes, scores, labels, rows = boxes.take(large, axis=0), scores[large], labels[large], rows[large]
-        keep = flat.suppress(
-            boxes, scores, inputs.NO_LABELS if self.class_agnostic else labels, -math.inf, True, rule, RAISE
-        )
-        return assembled(boxes.take(keep, axis=0), scores[keep], np.zeros(len(keep), INT64), rows[keep])
+        return kept._replace(labels=np.zeros_like(kept.labels)).detections()

@@ -122,8 +122,9 @@ class YoloV5(Head):
         """A tensor [B, cells, 5 + C] for each level and anchor."""
         columns, levels = 5 + self.num_classes, []
         if axis == _ANCHOR_AXIS:
-            for values, affine in (inputs.stored("output", level) for level in maps):
-                levels.append(Tensor(values.reshape(len(values), math.prod(values.shape[1:-1]), columns), affine))
+            for tensor in (inputs.stored("output", level) for level in maps):
+                batch, *cells, _ = tensor.values.shape
+                levels.append(tensor.viewed(tensor.values.reshape(batch, math.prod(cells), columns)))
             return levels
         for tensor in layouts.as_rows("output", maps, axis):
             levels += [

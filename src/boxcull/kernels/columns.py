@@ -26,7 +26,7 @@ _FITS_IN_CACHE = 65_536
 
 # What `fill_columns` reports, as bits.
 INVALID = 1  # a box is not finite, or is flipped where the rule forbids it
-IRREGULAR = 2  # a box can suppress, or be suppressed by, one that it shares no area with
+IRREGULAR = 2  # a box can suppress, or be suppressed by, one that it does not touch
 
 
 @inline
@@ -70,8 +70,11 @@ def fill_columns(columns: Array, boxes: Array, rows: Array, rule: Rule) -> int:
         area = ((x2 - x1) + rule.pixel_offset) * ((y2 - y1) + rule.pixel_offset)
         if rule.measure == PADDLE_IOU:
             area = select(flipped, 0, area)
-        if rule.measure == PADDLE_IOU or rule.measure == OPENCV_IOU:
-            irregular |= bits(flipped | (area <= OPENCV_NO_AREA) | (area == np.inf))
+            irregular |= bits(flipped | (area == np.inf))
+        if rule.measure == OPENCV_IOU:  # any two boxes of no area coincide there, so an index must find them together
+            blank = area == 0
+            x1, y1, x2, y2 = select(blank, 0, x1), select(blank, 0, y1), select(blank, 0, x2), select(blank, 0, y2)
+            irregular |= bits((area != 0) & (flipped | (area <= OPENCV_NO_AREA) | (area == np.inf)))
         store(columns, (X1, start), x1)
         store(columns, (Y1, start), y1)
         store(columns, (X2, start), x2)

@@ -91,6 +91,8 @@ def _soften(
         box = box_at(tree.columns, place)
         begin, end = nearby(tree, box, place, found)
         changed = 0
+        if begin == end:  # it overlaps nothing, but its own block has changed
+            found[0, 0], changed = place & -LANES, 1
         for i in range(begin, end):
             block = np.uint32(found[np.uint32(i), 0])
             meeting = found[np.uint32(i), 1] & bits(load(rows, block) != _NO_ROW)

@@ -23,7 +23,6 @@ from boxcull.kernels.vmath import exponent, nearest, power_of_two
 _BOXES_PER_BUCKET = 8
 _BUCKETS_IN_CACHE = 16_384
 _LEVELS = 16  # per axis
-_FARTHEST_CELL = 2.0**30
 _SLACK = 1e-3  # far above any rounding error in an overlap or a cell number
 
 # Columns of Grid.levels
@@ -112,11 +111,20 @@ def prefetch_bucket(grid: Grid, bucket: Any) -> None:
 
 
 @inline
+def _farthest(like: Any) -> float:
+    """The cell that stands for all beyond it. A box that far out, in its own sizes, has no width in that type."""
+    return 2.0**60 if is_double(like) else 2.0**30
+
+
+@inline
 def _level_and_cell(low: Lanes, high: Lanes, scale: float, grid: Grid) -> tuple[Lanes, Lanes]:
     reach = ((high - low) + grid.pixel_offset) * (4 * _closeness(grid.threshold) * scale)
     level = minimum(nearest(exponent(maximum(reach, 1)) * 0.5 + 0.25), _LEVELS - 1)
     cell = (low * 0.5 + high * 0.5) * (power_of_two(level * -2) * scale)
-    cell = minimum(maximum(cell, -_FARTHEST_CELL), _FARTHEST_CELL)
+    cell = minimum(maximum(cell, -_farthest(cell)), _farthest(cell))
+    if is_double(cell):  # only the lower bits are hashed
+        wide = convert(cell, np.int64)
+        return convert(level, np.int32), convert(select(convert(wide, cell) > cell, wide - 1, wide), np.int32)
     whole = convert(cell, np.int32)
     return convert(level, np.int32), select(convert(whole, cell) > cell, whole - 1, whole)
 
@@ -159,9 +167,7 @@ def _note_level(grid: Grid, code: int, width: float, height: float) -> None:
 
 @inline
 def insert(grid: Grid, box: Box, cell_hash: int, level_code: int) -> None:
-    """File a box where `locate` put it. A box of no area overlaps nothing, and is left out."""
-    if not box[AREA] > 0:
-        return
+    """File a box where `locate` put it."""
     width, height = sides(grid, box)
     _note_level(grid, level_code, width, height)
     block = bucket = bucket_of(grid, cell_hash)
@@ -181,9 +187,9 @@ def insert(grid: Grid, box: Box, cell_hash: int, level_code: int) -> None:
 
 
 @inline
-def _cell_range(center: float, reach: float, scale: float) -> tuple[Integer, Integer]:
-    low = max(min((center - reach) * scale - _SLACK, _FARTHEST_CELL), -_FARTHEST_CELL)
-    high = max(min((center + reach) * scale + _SLACK, _FARTHEST_CELL), -_FARTHEST_CELL)
+def _cell_range(center: float, reach: float, scale: float, farthest: float) -> tuple[Integer, Integer]:
+    low = max(min((center - reach) * scale - _SLACK, farthest), -farthest)
+    high = max(min((center + reach) * scale + _SLACK, farthest), -farthest)
     return np.int64(np.floor(low)), np.int64(np.floor(high)) + 1
 
 
@@ -202,7 +208,7 @@ def nearby_buckets(grid: Grid, box: Box, found: Array) -> int:
     threshold = grid.threshold if area > (1e-290 if is_double(area) else 1e-30) else 0.0
     share = 0.5 * _closeness(threshold) * (1 + _SLACK)
     rounding = 1e-15 if is_double(area) else 5e-7
-    widest, tallest = width / threshold, height / threshold
+    widest, tallest = (width / threshold, height / threshold) if threshold else (np.inf, np.inf)
     count = 0
     for at in range(grid.tally[_LEVELS_USED]):
         level = grid.levels[at]
@@ -215,9 +221,9 @@ def nearby_buckets(grid: Grid, box: Box, found: Array) -> int:
             continue
         x_reach = (width + min(level[_MAX_WIDTH], widest)) * share + abs(x) * rounding
         y_reach = (height + min(level[_MAX_HEIGHT], tallest)) * share + abs(y) * rounding
-        left, right = _cell_range(x, x_reach, level[_X_SCALE])
-        top, bottom = _cell_range(y, y_reach, level[_Y_SCALE])
-        cells = (right - left) * (bottom - top)
+        left, right = _cell_range(x, x_reach, level[_X_SCALE], _farthest(area))
+        top, bottom = _cell_range(y, y_reach, level[_Y_SCALE], _farthest(area))
+        cells = min(right - left, 2**31) * min(bottom - top, 2**31)
         if cells > len(found) - count:
             return EVERY_BLOCK
         column, row, code = left, top, np.int64(level[_CODE])

@@ -7,7 +7,7 @@ import numpy as np
 from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline, kernel, output, packed
 from boxcull.kernels.memory import empty
-from boxcull.kernels.settings import DIOU, IOS, IOU, LANES, PADDLE_IOU
+from boxcull.kernels.settings import DIOU, IOS, IOU, LANES, OPENCV_IOU, PADDLE_IOU
 from boxcull.kernels.simd import Lanes, convert, maximum, minimum, select
 
 # Boxes are held column-wise, as x1, y1, x2, y2 and area.
@@ -33,6 +33,12 @@ def boxes_at(columns: Array, i: int) -> Box:
     """LANES boxes, starting at the i-th."""
     x1, y1 = load(columns, (X1, i)), load(columns, (Y1, i))
     return x1, y1, load(columns, (X2, i)), load(columns, (Y2, i)), load(columns, (AREA, i))
+
+
+@inline
+def can_overlap(area: Any, measure: int) -> Any:
+    """A box of no area overlaps nothing, but in Paddle and OpenCV another such box."""
+    return area > (-1 if measure in (PADDLE_IOU, OPENCV_IOU) else 0)
 
 
 @inline

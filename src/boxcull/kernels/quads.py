@@ -121,7 +121,10 @@ def _prepare(boxes: Array, quads: Array, extents: Array) -> bool:
                 min(quad[at], quad[at + 1], quad[at + 2], quad[at + 3]),
                 max(quad[at], quad[at + 1], quad[at + 2], quad[at + 3]),
             )
-            extents[row, axis], extents[row, 2 + axis] = box[axis] + low, box[axis] + high
+            # An extent has an area just when its quad has, even where the origin swamps the size.
+            spare = abs(box[axis]) * 1e-15 + 1e-150
+            extents[row, axis] = box[axis] + low - spare
+            extents[row, 2 + axis] = box[axis] + high + spare if quad[_AREA] != 0 else extents[row, axis] + 0 * high
             quad[_REACH] += high - low
             valid &= np.isfinite(extents[row, axis]) & np.isfinite(extents[row, 2 + axis])
         if not valid or np.isnan(quad[_AREA] + quad[_XS + 1]):  # min and max may have lost a NaN

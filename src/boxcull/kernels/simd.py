@@ -236,6 +236,8 @@ def convert(_: Any, value: Any, like: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         widens = source == types.boolean or dtype.bitwidth > source.bitwidth
         signed = getattr(source, "signed", False)
+        if source == dtype:
+            return values[0]
         if is_float(source):
             name = ("fpext" if widens else "fptrunc") if is_float(dtype) else "fptosi"
         elif is_float(dtype):

@@ -25,7 +25,7 @@ from boxcull.kernels.grid import (
 )
 from boxcull.kernels.jit import Array, Real, inline, loop, stage
 from boxcull.kernels.memory import empty
-from boxcull.kernels.overlap import AREA, X1, Y1, Box, box_at, boxes_at, overlaps, put_box
+from boxcull.kernels.overlap import AREA, X1, Y1, Box, box_at, boxes_at, can_overlap, overlaps, put_box
 from boxcull.kernels.settings import IOS, IOU, KEEP_ALL, LANES, OPENCV_IOU, Rule
 from boxcull.kernels.simd import bits, convert, lowest_bit
 
@@ -139,8 +139,6 @@ def _walk_with_sieve(
 
 @inline
 def _is_suppressed(grid: Grid, box: Box, threshold: Real, rule: Rule, buckets: Array) -> bool:
-    if not box[AREA] > 0:
-        return False
     count = nearby_buckets(grid, box, buckets)
     everywhere = count == EVERY_BLOCK
     for i in range(len(grid.sizes) if everywhere else count):
@@ -177,7 +175,9 @@ def _walk_with_grid(
         for i in range(size * outgrows_cache(grid)):
             prefetch_bucket(grid, bucket_of(grid, hashes[i]))
         for i in range(size):
-            insert(grid, box_at(columns, np.uint32(start + i)), hashes[i], level_codes[i])
+            box = box_at(columns, np.uint32(start + i))
+            if can_overlap(box[AREA], rule.measure):
+                insert(grid, box, hashes[i], level_codes[i])
     crowded_before = grid.tally[CROWDED]
 
     for start in range(first, end, _CHUNK):
@@ -198,11 +198,13 @@ def _walk_with_grid(
         for k in range(surviving):
             i = survivors[k]
             box = box_at(columns, np.uint32(start + i))
-            if not _is_suppressed(grid, box, threshold, rule, buckets):
+            if can_overlap(box[AREA], rule.measure):
+                if _is_suppressed(grid, box, threshold, rule, buckets):
+                    continue
                 insert(grid, box, hashes[np.uint32(i)], level_codes[np.uint32(i)])
-                count, threshold = _keep(columns, box, start + i, rule, threshold, count, kept)
-                if count == most:
-                    return start + i + 1, count, threshold
+            count, threshold = _keep(columns, box, start + i, rule, threshold, count, kept)
+            if count == most:
+                return start + i + 1, count, threshold
     return end, count, threshold
 
 

@@ -14,8 +14,8 @@ import numpy as np
 from boxcull.kernels.columns import IRREGULAR, fill_columns, typical_size
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, record, strided
 from boxcull.kernels.memory import empty, prefetch
-from boxcull.kernels.order import sort_by_key, sort_by_label, workspace_size
-from boxcull.kernels.overlap import FIELDS, X1, X2, Y1, Y2, Box, boxes_at
+from boxcull.kernels.order import from_ordered_integer, sort_by_key, sort_by_label, workspace_size
+from boxcull.kernels.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, boxes_at, can_overlap
 from boxcull.kernels.settings import LANES, Rule
 from boxcull.kernels.simd import bits, convert, lane_numbers, largest, lowest_bit, select, smallest
 
@@ -34,11 +34,12 @@ class Tree(NamedTuple):
     places: Array  # the place of the best box, of the second best, and so on
     classes: Array  # [place, 2]: the first place of its class, and the end
     margin: float  # boxes further apart than this do not overlap
+    least_area: float  # a smaller box overlaps nothing, so it is neither found nor searched for
 
 
 def tree_type(real: Any) -> Any:
     indices = output(np.int32, 1)
-    return record(Tree, output(real, 2), indices, indices, indices, output(np.int32, 2), float)
+    return record(Tree, output(real, 2), indices, indices, indices, output(np.int32, 2), float, float)
 
 
 @loop
@@ -67,11 +68,13 @@ def _arrange(ranks: Array, first: int, end: int, centers: Array, workspace: Arra
 
 
 @loop
-def _bound_levels(columns: Array, starts: Array, count: int) -> None:
+def _bound_levels(columns: Array, starts: Array, count: int, least_area: float) -> None:
     for level in range(len(starts) - 2):
         for block in range(0, count, LANES):
-            x1, y1, x2, y2, _ = boxes_at(columns, starts[level] + block)
+            x1, y1, x2, y2, area = boxes_at(columns, starts[level] + block)
             filled, parent = lane_numbers() < count - block, starts[level + 1] + block // LANES
+            if level == 0:
+                filled = filled & ((area >= least_area) | (area != area))
             columns[X1, parent] = smallest(select(filled, x1, np.inf))
             columns[Y1, parent] = smallest(select(filled, y1, np.inf))
             columns[X2, parent] = largest(select(filled, x2, -np.inf))
@@ -80,9 +83,19 @@ def _bound_levels(columns: Array, starts: Array, count: int) -> None:
 
 
 @loop
-def _fill(tree: Tree, boxes: Array, order: Array, labels: Array, rule: Rule, centers: Array, workspace: Array) -> bool:
-    """Returns whether some box can overlap one that it shares no area with."""
-    columns, starts, rows, places, classes, _ = tree
+def _fill(
+    columns: Array,
+    rows: Array,
+    places: Array,
+    classes: Array,
+    boxes: Array,
+    order: Array,
+    labels: Array,
+    rule: Rule,
+    centers: Array,
+    workspace: Array,
+) -> bool:
+    """Returns whether some box can overlap one that it does not touch."""
     count, ranks = len(order), rows  # each place holds its rank until the rows are known
     for rank in range(count):
         ranks[rank], places[rank] = rank, order[rank]
@@ -108,7 +121,6 @@ def _fill(tree: Tree, boxes: Array, order: Array, labels: Array, rule: Rule, cen
         own_rank = np.uint32(ranks[place])
         places[own_rank], rows[place] = place, order[own_rank]
     fill_columns(columns, boxes, rows, rule)
-    _bound_levels(columns, starts, count)
     return irregular
 
 
@@ -123,13 +135,15 @@ def build(boxes: Array, order: Array, labels: Array, rule: Rule) -> Tree:
         starts[levels + 1] = starts[levels] + size * LANES
         levels += 1
     columns = empty((FIELDS, starts[levels] + 2 * LANES), boxes)
-    tree = Tree(
-        columns, starts[: levels + 1], empty(count, np.int32), empty(count, np.int32), empty((count, 2), np.int32), 0.0
+    rows, places, classes = empty(count, np.int32), empty(count, np.int32), empty((count, 2), np.int32)
+    centers, workspace = empty((2, count), np.int32), empty(workspace_size(count), np.int32)
+    irregular = _fill(columns, rows, places, classes, boxes, order, labels, rule, centers, workspace)
+    smallest_area = np.float64(from_ordered_integer(1, boxes))
+    least_area = -np.inf if irregular or can_overlap(0, rule.measure) else smallest_area
+    _bound_levels(columns, starts[: levels + 1], count, least_area)
+    return Tree(
+        columns, starts[: levels + 1], rows, places, classes, np.inf if irregular else rule.pixel_offset, least_area
     )
-    irregular = _fill(
-        tree, boxes, order, labels, rule, empty((2, count), np.int32), empty(workspace_size(count), np.int32)
-    )
-    return Tree(columns, tree.starts, tree.rows, tree.places, tree.classes, np.inf if irregular else rule.pixel_offset)
 
 
 @inline
@@ -144,6 +158,8 @@ def nearby(tree: Tree, box: Box, place: int, found: Array) -> tuple[int, int]:
 
     Returns a range of rows of `found`. Each holds a block's first place, rising, and a bit for each lane that meets.
     """
+    if box[AREA] < tree.least_area:
+        return 0, 0
     margin = convert(tree.margin, tree.columns)
     left, top, right, bottom = box[X1] - margin, box[Y1] - margin, box[X2] + margin, box[Y2] + margin
     first, last = np.int64(tree.classes[np.uint32(place), 0]), np.int64(tree.classes[np.uint32(place), 1]) - 1

@@ -35,6 +35,8 @@ def convert(
     With `strip`, the last NMS nodes, standard ones too, and all that follows them are cut off, and their
     boxes and scores become the outputs. What standard operators cannot express raises `InputError`.
     """
+    if Path(target).suffix.lower() == ".tflite":
+        raise InputError(f"{target} must not end in .tflite: the result is an ONNX model")
     model = graph.load(source)
     for path in model.weight_files() | (set() if isinstance(source, bytes) else {Path(source)}):
         if path.exists() and (real := Path(target).resolve()).exists() and real.samefile(path):
