@@ -56,7 +56,7 @@ def main():
         return dataclasses.asdict(result)
 
     bc.set_num_threads(1)
-    warnings.simplefilter("ignore")  # the peers' deprecations would bury the table
+    warnings.showwarning = lambda *_, **__: None  # the peers' deprecations would bury the table
     modules = [
         importlib.import_module(f"{cases.__name__}.{module.name}") for module in pkgutil.iter_modules(cases.__path__)
     ]

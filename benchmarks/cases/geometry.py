@@ -33,8 +33,8 @@ def cases():
     def clipped(boxes):
         return boxes, (500, 500)
 
-    def twice(boxes):
-        return boxes, boxes
+    def halves(boxes):
+        return boxes[:1000], boxes[1000:]  # not each with itself: powerboxes gets that wrong for rotated boxes
 
     def upright(count):
         return lambda: [scenes.scene("clustered", count)[0]]
@@ -53,18 +53,18 @@ def cases():
             {"torchvision": in_torchvision("clip_boxes_to_image", clipped)},
         )
     rivals = {
-        "torchvision": in_torchvision("box_iou", twice),
-        "powerboxes": calling("powerboxes", "iou_distance", twice, lambda apart: 1 - apart),
+        "torchvision": in_torchvision("box_iou", halves),
+        "powerboxes": calling("powerboxes", "iou_distance", halves, lambda apart: 1 - apart),
     }
-    yield geometry_case("1,000 x 1,000", upright(1000), "overlap", twice, rivals)
+    yield geometry_case("1,000 x 1,000", upright(2000), "overlap", halves, rivals)
     clockwise = calling(
-        "powerboxes", "rotated_iou_distance", lambda boxes: twice(boxes * [1, 1, 1, 1, -1]), lambda apart: 1 - apart
+        "powerboxes", "rotated_iou_distance", lambda boxes: halves(boxes * [1, 1, 1, 1, -1]), lambda apart: 1 - apart
     )
     yield geometry_case(
         "1,000 x 1,000 rotated",
-        lambda: [scenes.rotated("clustered", 1000, dtype=float)[0]],
+        lambda: [scenes.rotated("clustered", 2000, dtype=float)[0]],
         "overlap",
-        twice,
+        halves,
         {"powerboxes": clockwise},
         box_format="cxcywhr",
     )

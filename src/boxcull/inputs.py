@@ -152,7 +152,7 @@ class Tensor(NamedTuple):
 
 def raw_tensor(name: str, value: ArrayLike) -> np.ndarray | Quantized:
     """A model's output: floats or a `Quantized`. Bare integers would be read on the wrong scale."""
-    if type(value) is Quantized:
+    if type(value) is Quantized or (type(value) is _NDARRAY and value.dtype is FLOAT32):
         return value
     array = as_array(name, value)
     if array.dtype.kind != "f" and not isinstance(value, list | tuple):
@@ -171,14 +171,14 @@ def stored(name: str, given: np.ndarray | Quantized, column_axis: int = -1) -> T
     else:
         assert isinstance(given, Quantized)
         values, affine = given.values, given.affine
-        per_column = affine.shape[1] == 1 or given.axis == column_axis % values.ndim
-        steps = affine[0] if per_column else affine[0].max(keepdims=True)
-        if values.dtype == _HALF_BITS and per_column:  # as int16, since uint16 stands for float16
+        steps = affine[0]
+        per_column = len(steps) == 1 or given.axis == column_axis % values.ndim
+        if values.dtype not in _READ_IN_PLACE or not per_column:
             check_size(name, values.size)
-            values, affine = (values ^ 0x8000).view(np.int16), affine - np.array([[0], [0x8000]], FLOAT32)
-        elif values.dtype not in _READ_IN_PLACE or not per_column:
-            check_size(name, values.size)
-            values, affine = given.dequantize(), _UNSCALED
+            if values.dtype == _HALF_BITS and per_column:  # as int16, since uint16 stands for float16
+                values, affine = (values ^ 0x8000).view(np.int16), affine - np.array([[0], [0x8000]], FLOAT32)
+            else:
+                values, affine, steps = given.dequantize(), _UNSCALED, steps if per_column else steps.max(keepdims=True)
     if values.size > MAX_VALUES:
         check_size(name, values.size)
     if column_axis == 1:

@@ -45,6 +45,16 @@ def annotate(names_by_id, files=("1.png", "2.jpg", "deep/3.bmp")):
     Path("instances.json").write_text(json.dumps({"images": images, "categories": listed}))
 
 
+def test_a_table_converts_to_the_category_ids_that_coco_results_have(detect):
+    model, photo = data.path("models/ssd_mobilenet_v1_coco_quant.tflite"), data.path("images/scenes/000000000790.jpg")
+    for name in ("direct.json", "table.csv"):
+        assert detect(f"-o {name}", model, photo)[0] == 0
+    bc.files.suppress_file("table.csv", bc.files.Destination("converted.json"), iou_threshold=1)
+    direct, converted = ([row["category_id"] for row in load(name)] for name in ("direct.json", "converted.json"))
+    assert converted == direct
+    assert direct[0] == 1  # a person, whose label is 0
+
+
 def test_it_prints_a_table_and_the_times(detect):
     status, printed, _ = detect("m.onnx photos/1.png")
     rows = [line.split() for line in printed.splitlines()]

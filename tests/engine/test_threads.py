@@ -57,6 +57,16 @@ def test_heads_and_results_cross_to_other_processes(threads, method):
         assert pool.submit(HEAD, output).result(timeout=250) == expected
 
 
+def test_only_a_crowd_is_handed_to_another_thread(monkeypatch):
+    handed, call = [], engine_threads.call
+    monkeypatch.setattr(
+        engine_threads, "call", lambda kernel, long, *rest: handed.append(long) or call(kernel, long, *rest)
+    )
+    for kind in ("clustered", "pile"):
+        bc.merge(*scenes.scene(kind, 9000))
+    assert handed == [False, True]
+
+
 @pytest.mark.skipif(os.name == "nt", reason="needs setitimer")
 @pytest.mark.parametrize("function", [bc.nms, bc.merge, bc.soft_nms, bc.matrix_nms])
 def test_a_signal_ends_a_call_that_would_take_hours(function):

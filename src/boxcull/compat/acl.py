@@ -60,9 +60,10 @@ def bounding_box_transform(
         math.floor(options.positive(name, side) / float(factor) + 0.5) - 1.0
         for name, side in (("img_width", img_width), ("img_height", img_height))
     )
+    divisors = options.sequence("weights", weights, options.positive, 4)
     settings = Coding(
         anchor_format=CORNERS,
-        divide=True,
+        divide=divisors != (1, 1, 1, 1),
         pixel_offset=1.0,
         far_corner_offset=float(options.flag("correct_transform_coords", correct_transform_coords)),
         max_log_size=options.number("bbox_xform_clip", bbox_xform_clip),
@@ -70,7 +71,6 @@ def bounding_box_transform(
         max_x=max(max_x, 0.0),
         max_y=max(max_y, 0.0),
     )
-    divisors = np.array(options.sequence("weights", weights, options.positive, 4))
     rescales = options.flag("apply_scale", apply_scale)
     given = inputs.raw_tensor("boxes", boxes)
     if isinstance(given, Quantized) and given.axis is not None:
@@ -85,7 +85,9 @@ def bounding_box_transform(
     with np.errstate(all="ignore"):
         anchors = anchors if factor == 1 else anchors / factor
         offsets = offsets.astype(anchors.dtype, copy=False)
-        result = coding.code(offsets.shape, offsets, anchors, divisors, settings, anchor_repeat=offsets.shape[1] // 4)
+        result = coding.code(
+            offsets.shape, offsets, anchors, np.array(divisors), settings, anchor_repeat=offsets.shape[1] // 4
+        )
         if rescales and factor != 1:
             result *= factor
         if isinstance(given, Quantized):

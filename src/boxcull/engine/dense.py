@@ -129,7 +129,7 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, table: np.ndarray, images: i
 
 def _first_wanted(limit: int) -> int:
     """How many candidates are likely to leave `limit` detections."""
-    return min(3 * limit + 32, NO_LIMIT)
+    return 3 * limit + 32 if limit < NO_LIMIT // 4 else NO_LIMIT
 
 
 def _detect_images(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, images: np.ndarray, wanted: int) -> Kept:

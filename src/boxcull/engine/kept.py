@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from boxcull import kernels
-from boxcull.arrays import INT64
+from boxcull.arrays import FLOAT32, INT64
 from boxcull.detections import Detections, assembled
 from boxcull.kernels.settings import IMAGE, LABEL, ROW
 
@@ -59,7 +59,9 @@ class Kept(NamedTuple):
 
     def padded(self, values: np.ndarray, length: int) -> np.ndarray:
         """`values`, which has a row for each detection, as float32 [images, length, ...] with zeros behind."""
-        out = np.zeros((len(self.ends), length, *values.shape[1:]), np.float32)
+        if len(self.ends) == 1 and len(values) == length:
+            return values.astype(FLOAT32, copy=False)[None]
+        out = np.zeros((len(self.ends), length, *values.shape[1:]), FLOAT32)
         if len(out) == 1:
             out[0, : len(values)] = values
         else:

@@ -10,7 +10,7 @@ from boxcull.arrays import FLOAT64, INT64
 from boxcull.engine import flat, threads
 from boxcull.kernels.settings import KEEP_ALL, NO_LIMIT, Decay, Rule
 
-_LONG_CALL_BOXES = 8_000  # a pair of polygons costs a hundred times what a pair costs plain NMS
+_LONG_CALL_PAIRS = 20_000_000  # so many polygons take some tenths of a second
 
 
 @functools.lru_cache(maxsize=64)
@@ -42,7 +42,12 @@ class Candidates(NamedTuple):
 
 
 def run(kernel: Any, tree: Any, *arguments: Any) -> Any:
-    return threads.call(kernel, len(tree.rows) > _LONG_CALL_BOXES, tree, *arguments)
+    """Handing a call to another thread can take a millisecond, so a crowd must be likely first."""
+    count = len(tree.rows)
+    long = count * count > 2 * _LONG_CALL_PAIRS and (
+        count > threads.LONG_CALL_BOXES or kernels.tree.estimate_meetings[tree.columns.dtype](tree) > _LONG_CALL_PAIRS
+    )
+    return threads.call(kernel, long, tree, *arguments)
 
 
 def best_first(rows: np.ndarray, scores: np.ndarray, limit: int = NO_LIMIT) -> np.ndarray:

@@ -17,6 +17,7 @@ Shape: TypeAlias = tuple[int, ...]
 Raw: TypeAlias = np.ndarray | Quantized
 
 FIRST, LAST = 1, -1
+_SEQUENCES = list, tuple  # `list | tuple` would be built anew at every call
 _LAYOUTS = {"channels_first": (FIRST,), "channels_last": (LAST,)}
 
 
@@ -92,14 +93,14 @@ def column_axes(layout: str | None, *arguments: Wanted) -> list[int]:
 
 def raw_levels(name: str, value: ArrayLike) -> list[Raw]:
     """A list of tensors as its levels; anything else, nested lists of numbers too, as one level."""
-    if isinstance(value, list | tuple) and value and len(getattr(value[0], "shape", ())) >= 3:
+    if isinstance(value, _SEQUENCES) and value and len(getattr(value[0], "shape", ())) >= 3:
         return [inputs.raw_tensor(name, level) for level in value]
     return [inputs.raw_tensor(name, value)]
 
 
 def only_level(name: str, value: ArrayLike) -> Raw:
     """One tensor, which may come in a list, as a runtime returns its outputs."""
-    if not isinstance(value, list | tuple):
+    if not isinstance(value, _SEQUENCES):
         return inputs.raw_tensor(name, value)
     levels = raw_levels(name, value)
     if len(levels) > 1:

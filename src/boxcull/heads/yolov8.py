@@ -107,11 +107,7 @@ class YoloV8(YoloV8Family):
         return layouts.column_axes(self.layout, *wanted), self._plan(self.num_classes)
 
     def __call__(self, output: ArrayLike, scores: ArrayLike | None = None) -> list[Detections]:
-        if (
-            scores is None
-            and isinstance(output, list | tuple)
-            and len(parts := layouts.raw_levels("output", output)) == 2
-        ):
+        if scores is None and type(output) in (list, tuple) and len(parts := layouts.raw_levels("output", output)) == 2:
             output, scores = parts
         if scores is None:
             raw = layouts.only_level("output", output)

@@ -11,7 +11,7 @@ from boxcull.kernels.settings import IOS
 from boxcull.kernels.simd import bits, count_bits, highest_bit, lowest_bit
 
 # A mask's header: its extent in pixels, with the ends excluded; its area; and where its words start.
-_LEFT, _TOP, _RIGHT, _BOTTOM, _AREA, _START = range(6)
+_LEFT, _TOP, _RIGHT, _BOTTOM, MASK_AREA, _START = range(6)
 HEADER_FIELDS = 6
 _WORD = 64
 
@@ -63,7 +63,7 @@ def _pack_one(mask: Array, lines: Array, header: Array, words: Array) -> int:
             words[np.uint64(count)] = word = lines[np.uint32(y), at]
             area += count_bits(word)
             count += 1
-    header[_AREA] = area
+    header[MASK_AREA] = area
     return count
 
 
@@ -100,4 +100,4 @@ def mask_overlap(masks: Any, row: int, other_row: int, measure: int) -> float:
         own, theirs = words[_column(a, at, top) :], words[_column(b, at, top) :]
         for y in range(bottom - top):
             shared += count_bits(own[y] & theirs[y])
-    return shared / (min(a[_AREA], b[_AREA]) if measure == IOS else a[_AREA] + b[_AREA] - shared)
+    return shared / (min(a[MASK_AREA], b[MASK_AREA]) if measure == IOS else a[MASK_AREA] + b[MASK_AREA] - shared)

@@ -9,16 +9,30 @@ from typing import Any
 import numpy as np
 
 from boxcull.kernels.access import is_raised, load, store
-from boxcull.kernels.bitmasks import mask_overlap
+from boxcull.kernels.bitmasks import MASK_AREA, mask_overlap
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed
 from boxcull.kernels.memory import empty, prefetch
-from boxcull.kernels.overlap import X1, X2, Y1, Y2, box_at, boxes_at, overlaps
-from boxcull.kernels.quads import quad_overlap
-from boxcull.kernels.settings import Rule
-from boxcull.kernels.simd import as_mask, bits, convert, lowest_bit, select
+from boxcull.kernels.overlap import AREA, X1, X2, Y1, Y2, Box, box_at, boxes_at, overlaps
+from boxcull.kernels.quads import QUAD_AREA, quad_overlap
+from boxcull.kernels.settings import IOS, Rule
+from boxcull.kernels.simd import as_mask, bits, convert, lowest_bit, minimum, select
 from boxcull.kernels.tree import Tree, look_ahead, nearby, search_room, tree_type
 
 _WAITING = -1
+
+
+@inline
+def _may_be_beaten(box: Box, others: Box, rule: Rule) -> int:
+    """For extents that carry their shapes' areas: shapes share no more than their extents do, or than the smaller."""
+    smaller = minimum(box[AREA], others[AREA])
+    shared = minimum(overlaps(box, others, IOS, 0.0), 1) * smaller * (1 + 1e-5)
+    return bits(shared >= rule.threshold * (smaller if rule.measure == IOS else (box[AREA] + others[AREA]) - shared))
+
+
+@loop
+def _use_areas(tree: Tree, areas: Array) -> None:
+    for place in range(len(tree.rows)):
+        tree.columns[AREA, place] = areas[np.uint32(tree.rows[place])]
 
 
 @inline
@@ -36,6 +50,7 @@ def _beaten_lanes(tree: Tree, place: int, block: int, waiting: int, rule: Rule, 
         )
         return bits(ratios > rule.threshold) & waiting
     beaten = 0
+    waiting &= _may_be_beaten(box_at(tree.columns, place), boxes_at(tree.columns, block), rule)
     while waiting:
         lane = lowest_bit(waiting)
         waiting &= waiting - 1
@@ -98,6 +113,7 @@ def _to_rows(tree: Tree, kept: Array) -> None:
 def keep_quads(tree: Tree, quads: Array, rule: Rule, like: Array, kept: Array, stop: Array) -> int:
     """Write the rows that stay to `kept`, and return their number. Overlaps are rounded to the type of `like`."""
     owners, found = empty(tree.starts[1], np.int32), empty(search_room(tree), np.int32)
+    _use_areas(tree, quads[:, QUAD_AREA])
     count = _claim(tree, rule, (quads, like), None, owners, found, kept, stop)
     _to_rows(tree, kept[:count])
     return count
@@ -116,6 +132,7 @@ def keep_quads(tree: Tree, quads: Array, rule: Rule, like: Array, kept: Array, s
 def keep_masks(tree: Tree, headers: Array, words: Array, rule: Rule, kept: Array, stop: Array) -> int:
     """The same for masks as `bitmasks.pack` gives them."""
     owners, found = empty(tree.starts[1], np.int32), empty(search_room(tree), np.int32)
+    _use_areas(tree, headers[:, MASK_AREA])
     count = _claim(tree, rule, None, (headers, words), owners, found, kept, stop)
     _to_rows(tree, kept[:count])
     return count

@@ -48,22 +48,6 @@ def _line_up(table: Array, repeat: int, first: int, count: int, tile: Array) -> 
         store(tile, place, splat(convert(1, tile)))
 
 
-@loop
-def _line_up_all(
-    source: Array,
-    source_repeat: int,
-    anchors: Array,
-    weights: Array,
-    anchor_repeat: int,
-    first: int,
-    count: int,
-    tiles: Array,
-) -> None:
-    _line_up(flat(source), source_repeat, first, count, tiles[0])
-    _line_up(flat(anchors), anchor_repeat, first, count, tiles[1])
-    _line_up(flat(weights), anchor_repeat, first, count, tiles[2])
-
-
 @inline
 def _center_size(anchors: Array, at: int, coding: Coding) -> tuple[Lanes, Lanes]:
     first, last = load_pairs(anchors, at)
@@ -118,6 +102,37 @@ def _encode_tile(boxes: Array, anchors: Array, weights: Array, coding: Coding, c
         store_pairs(out, at, shift, growth)
 
 
+@loop
+def _code(
+    source: Array,
+    source_repeat: int,
+    anchors: Array,
+    weights: Array,
+    anchor_repeat: int,
+    coding: Coding,
+    encodes: Any,
+    tiles: Array,
+    tail: Array,
+    out: Array,
+) -> None:
+    """All arrays but `tiles` are flat. Unless `encodes` is None, it encodes: Numba compiles only that branch."""
+    for first in range(0, len(out), _TILE):
+        count = min(_TILE, len(out) - first)
+        whole = count % _STEP == 0
+        in_place = whole and len(source) == len(out)
+        if not in_place:
+            _line_up(source, source_repeat, first, count, tiles[0])
+        _line_up(anchors, anchor_repeat, first, count, tiles[1])
+        _line_up(weights, anchor_repeat, first, count, tiles[2])
+        given, target = source[first:] if in_place else tiles[0], out[first:] if whole else tail
+        if encodes is None:
+            _decode_tile(given, tiles[1], tiles[2], coding, count, target)
+        else:
+            _encode_tile(given, tiles[1], tiles[2], coding, count, target)
+        if not whole:
+            _copy(tail, out[first:], count)
+
+
 def _coder_signature(work: Any, real: Any) -> tuple[Any, ...]:
     return packed(work, 2), int, packed(work, 2), packed(work, 2), int, Coding, output(real, 2)
 
@@ -131,12 +146,7 @@ def decode(
     Centres and half sizes are worked in the inputs' type, and rounded to that of `out`.
     """
     tiles, tail = empty((3, _TILE + _STEP), deltas), empty(_TILE, out)
-    for first in range(0, out.size, _TILE):
-        count, target = min(_TILE, out.size - first), flat(out)[first:]
-        _line_up_all(deltas, delta_repeat, anchors, weights, anchor_repeat, first, count, tiles)
-        _decode_tile(tiles[0], tiles[1], tiles[2], coding, count, tail if count % _STEP else target)
-        if count % _STEP:
-            _copy(tail, target, count)
+    _code(flat(deltas), delta_repeat, flat(anchors), flat(weights), anchor_repeat, coding, None, tiles, tail, flat(out))
 
 
 @kernel(lambda real: _coder_signature(real, real))
@@ -144,12 +154,8 @@ def encode(
     boxes: Array, box_repeat: int, anchors: Array, weights: Array, anchor_repeat: int, coding: Coding, out: Array
 ) -> None:
     """The reverse of `decode`, for LOG_SIZE and PLAIN_SIZE."""
-    tiles = empty((4, _TILE + _STEP), boxes)
-    for first in range(0, out.size, _TILE):
-        count = min(_TILE, out.size - first)
-        _line_up_all(boxes, box_repeat, anchors, weights, anchor_repeat, first, count, tiles)
-        _encode_tile(tiles[0], tiles[1], tiles[2], coding, count, tiles[3])
-        _copy(tiles[3], flat(out)[first:], count)
+    tiles, tail = empty((3, _TILE + _STEP), boxes), empty(_TILE, out)
+    _code(flat(boxes), box_repeat, flat(anchors), flat(weights), anchor_repeat, coding, True, tiles, tail, flat(out))
 
 
 @loop

@@ -11,7 +11,7 @@ import numpy as np
 
 from boxcull.kernels.access import load, load_boxes, load_wide, store
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
-from boxcull.kernels.memory import empty
+from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.settings import LANES, NO_ACTIVATION, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
 from boxcull.kernels.simd import Lanes, largest, maximum, select
 from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_type, real_values
@@ -80,9 +80,12 @@ def _fold(vectors: Array) -> Lanes:
 
 @loop
 def _floats_along_classes(tensor: Array, first: int, end: int, peaks: Array, vectors: Array) -> None:
+    gaps = tensor.strides[0] > 2 * end * tensor.itemsize  # the processor would not foresee such reads
     for block in range(0, len(tensor), LANES):
         for lane in range(min(LANES, len(tensor) - block)):
             row = np.uint32(block + lane)
+            for start in range(0, (end + LANES) * gaps, LANES):
+                prefetch(tensor, (np.uint32(min(block + lane + LANES, len(tensor) - 1)), min(start, end - 1)))
             state = _started(load(tensor, (row, end - LANES)))
             for start in range(first, end - LANES, LANES):
                 state = _running(state, load(tensor, (row, start)))

@@ -18,7 +18,7 @@ from boxcull.kernels.simd import Lanes, bits, lowest_bit, maximum, minimum, sele
 
 # A quad's row. Corners are given from an origin of its own, so that a small box far away keeps its digits;
 # and the first corner stands again at the end, so that each edge's two ends can be read as vectors.
-_XS, _YS, _ORIGIN_X, _ORIGIN_Y, _AREA, _REACH = 0, 5, 10, 11, 12, 13
+_XS, _YS, _ORIGIN_X, _ORIGIN_Y, QUAD_AREA, _REACH = 0, 5, 10, 11, 12, 13
 QUAD_FIELDS = 14
 _ROUNDING = 1e-14  # bounds the error of an area, as a share of the squared reach
 
@@ -53,21 +53,21 @@ def _shared_area(a: Array, b: Array) -> float:
 
 @inline
 def quad_overlap(a: Array, b: Array, measure: int) -> float:
-    shared, smaller = _shared_area(a, b), min(a[_AREA], b[_AREA])
+    shared, smaller = _shared_area(a, b), min(a[QUAD_AREA], b[QUAD_AREA])
     error = _ROUNDING * min(a[_REACH], b[_REACH]) * max(a[_REACH], b[_REACH])
     if not min(shared, smaller) > min(error, 0.5 * smaller) or smaller == 0:
         return 0.0
     if shared > smaller - min(error, 0.25 * smaller):
         shared = smaller
-    return shared / (smaller if measure == IOS else (a[_AREA] + b[_AREA]) - shared)
+    return shared / (smaller if measure == IOS else (a[QUAD_AREA] + b[QUAD_AREA]) - shared)
 
 
 @inline
 def _sine_and_cosine(degrees: float) -> tuple[float, float]:
     """Exact at right angles. A box is the same after half a turn, so the common sign does not matter."""
     degrees = degrees if abs(degrees) < 1e9 else np.fmod(degrees, 360.0)
-    quarters = np.rint(degrees / 90)
-    radians = np.radians(degrees - 90 * quarters)
+    quarters = np.rint(degrees * (1 / 90))
+    radians = (degrees - 90 * quarters) * (np.pi / 180)
     sine = cosine = 0.0
     for term in range(len(_SINE_SERIES)):  # several times faster than the C library, and the same everywhere
         sine, cosine = (
@@ -91,10 +91,10 @@ def _turn(quad: Array, corner: int) -> float:
 def _from_angle(box: Array, quad: Array) -> bool:
     width, height = np.float64(box[2]), np.float64(box[3])
     sine, cosine = _sine_and_cosine(np.float64(box[4]))  # anticlockwise on the screen, where y points down
-    for corner, (along, across) in enumerate(((-0.5, -0.5), (0.5, -0.5), (0.5, 0.5), (-0.5, 0.5))):
-        quad[_XS + corner] = along * width * cosine + across * height * sine
-        quad[_YS + corner] = across * height * cosine - along * width * sine
-    quad[_AREA] = width * height
+    for corner in range(4):
+        along, across = (0.5 if 0 < corner < 3 else -0.5) * width, (0.5 if corner > 1 else -0.5) * height
+        quad[_XS + corner], quad[_YS + corner] = along * cosine + across * sine, across * cosine - along * sine
+    quad[QUAD_AREA] = width * height
     return box[2] >= 0 and box[3] >= 0
 
 
@@ -104,7 +104,7 @@ def _from_corners(box: Array, quad: Array) -> bool:
         quad[_XS + corner] = np.float64(box[2 * corner]) - box[0]
         quad[_YS + corner] = np.float64(box[2 * corner + 1]) - box[1]
     first, second, third, fourth = _turn(quad, 0), _turn(quad, 1), _turn(quad, 2), _turn(quad, 3)
-    quad[_AREA] = abs(first + third) * 0.5
+    quad[QUAD_AREA] = abs(first + third) * 0.5
     return first * third >= 0 or second * fourth >= 0  # else no diagonal lies inside: the sides cross
 
 
@@ -116,18 +116,18 @@ def _prepare(boxes: Array, quads: Array, extents: Array) -> bool:
         valid = _from_angle(box, quad) if boxes.shape[1] == 5 else _from_corners(box, quad)
         quad[_XS + 4], quad[_YS + 4], quad[_ORIGIN_X], quad[_ORIGIN_Y] = quad[_XS], quad[_YS], box[0], box[1]
         quad[_REACH] = 0
-        for axis, at in enumerate((_XS, _YS)):
-            low, high = (
-                min(quad[at], quad[at + 1], quad[at + 2], quad[at + 3]),
-                max(quad[at], quad[at + 1], quad[at + 2], quad[at + 3]),
-            )
+        for axis in range(2):
+            low = high = quad[_YS if axis else _XS]
+            for corner in range(1, 4):
+                value = quad[(_YS if axis else _XS) + corner]
+                low, high = value if value < low else low, value if value > high else high
             # An extent has an area just when its quad has, even where the origin swamps the size.
             spare = abs(box[axis]) * 1e-15 + 1e-150
             extents[row, axis] = box[axis] + low - spare
-            extents[row, 2 + axis] = box[axis] + high + spare if quad[_AREA] != 0 else extents[row, axis] + 0 * high
+            extents[row, 2 + axis] = box[axis] + high + spare if quad[QUAD_AREA] != 0 else extents[row, axis] + 0 * high
             quad[_REACH] += high - low
             valid &= np.isfinite(extents[row, axis]) & np.isfinite(extents[row, 2 + axis])
-        if not valid or np.isnan(quad[_AREA] + quad[_XS + 1]):  # min and max may have lost a NaN
+        if not valid or np.isnan(quad[QUAD_AREA] + quad[_XS + 1]):  # the lowest and highest may have lost a NaN
             extents[row, 0], all_valid = np.nan, False
     return all_valid
 

@@ -4,10 +4,13 @@ import numpy as np
 
 from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline
+from boxcull.kernels.memory import prefetch
 from boxcull.kernels.settings import LANES, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
 from boxcull.kernels.simd import Lanes, bits, convert, lane_numbers, largest, maximum, select, shaped_like, splat, total
 from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_value, real_values
 from boxcull.kernels.vmath import exp, sigmoid
+
+_STREAMS_FORESEEN = 256  # with more classes than this, the tensor has left the cache by the second look
 
 
 @inline
@@ -74,6 +77,8 @@ def report_block(
     count = 0
     for label in range(scoring.classes):
         column = np.uint32(scoring.first_column + label)
+        if scoring.classes > _STREAMS_FORESEEN:
+            prefetch(tensor, (np.uint32(min(block + 2 * LANES, len(tensor) - 1)), column))
         scale, zero_point = column_affine(affine, column)
         scores = real_values(load(tensor[:, column], np.uint32(block)), scale, zero_point)
         if bits(scores >= logit if scoring.activation == SIGMOID else scores * gate >= cut) & looks:

@@ -15,9 +15,9 @@ from boxcull.kernels.columns import IRREGULAR, fill_columns, typical_size
 from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, record, strided
 from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.order import from_ordered_integer, sort_by_key, sort_by_label, workspace_size
-from boxcull.kernels.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, boxes_at, can_overlap
+from boxcull.kernels.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, box_at, boxes_at, can_overlap
 from boxcull.kernels.settings import LANES, Rule
-from boxcull.kernels.simd import bits, convert, lane_numbers, largest, lowest_bit, select, smallest
+from boxcull.kernels.simd import bits, convert, count_bits, lane_numbers, largest, lowest_bit, select, smallest
 
 _LEVEL_BITS = 4  # LANES is 2 to this power
 _MOST_LEVELS = 9
@@ -220,3 +220,14 @@ def move(tree: Tree, place: int, box: Box) -> None:
         at, columns = np.uint32(tree.starts[level] + (place >> _LEVEL_BITS * level)), tree.columns
         columns[X1, at], columns[Y1, at] = min(columns[X1, at], box[X1]), min(columns[Y1, at], box[Y1])
         columns[X2, at], columns[Y2, at] = max(columns[X2, at], box[X2]), max(columns[Y2, at], box[Y2])
+
+
+@kernel(lambda real: (tree_type(real),))
+def estimate_meetings(tree: Tree) -> int:
+    """About how many pairs of boxes meet, from a sample."""
+    found, step, meetings = empty(search_room(tree), np.int32), len(tree.rows) // (2 * _SAMPLES) + 1, 0
+    for place in range(0, len(tree.rows), step):
+        begin, end = nearby(tree, box_at(tree.columns, place), place, found)
+        for i in range(begin, end):
+            meetings += count_bits(np.int64(found[i, 1]))
+    return meetings * step // 2
