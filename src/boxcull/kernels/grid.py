@@ -118,7 +118,7 @@ def _farthest(like: Any) -> float:
 
 @inline
 def _level_and_cell(low: Lanes, high: Lanes, scale: float, grid: Grid) -> tuple[Lanes, Lanes]:
-    reach = ((high - low) + grid.pixel_offset) * (4 * _closeness(grid.threshold) * scale)
+    reach = ((high - low) + grid.pixel_offset) * (1.5 * _closeness(grid.threshold) * scale)
     level = minimum(nearest(exponent(maximum(reach, 1)) * 0.5 + 0.25), _LEVELS - 1)
     cell = (low * 0.5 + high * 0.5) * (power_of_two(level * -2) * scale)
     cell = minimum(maximum(cell, -_farthest(cell)), _farthest(cell))

@@ -35,6 +35,7 @@ _LIST_LENGTH = 96
 _SIEVE_LENGTH = 384
 _SIEVE_ALONE = 1536  # with no more candidates than this, a grid would not pay
 _WORTH_AN_INDEX = 128  # candidates that must be left for either to pay for itself
+_CROWDED_SHARE = 4  # cells are too large when one kept box in this many overflows its bucket
 _CHUNK = 128
 
 
@@ -181,7 +182,7 @@ def _walk_with_grid(
     crowded_before = grid.tally[CROWDED]
 
     for start in range(first, end, _CHUNK):
-        if grid.tally[CROWDED] - crowded_before > count // 16 + LANES or is_raised(stop):
+        if grid.tally[CROWDED] - crowded_before > count // _CROWDED_SHARE + LANES or is_raised(stop):
             return start, count, threshold
         size = min(_CHUNK, end - start)
         locate(grid, columns, start, size, hashes, level_codes)
@@ -238,7 +239,7 @@ def _go_on_with_indexes(
         at, count, threshold = _walk_with_grid(
             grid, columns, at, end, rule, threshold, count, capacity, kept, scratch, stop
         )
-        if grid.tally[CROWDED] > count // 16:
+        if grid.tally[CROWDED] > count // _CROWDED_SHARE:
             x_scale, y_scale = 2 * x_scale, 2 * y_scale
     return count
 
