@@ -2,7 +2,7 @@
 
 Each candidate is tested against the kept boxes alone. They are moved to the front of the columns, which
 serves as a plain list while they are few. Then a sieve picks the blocks of that list that are worth a test,
-and past a few hundred a grid indexes them. All three find the same boxes.
+and in a large scene a grid soon indexes them. All three find the same boxes.
 """
 
 import numpy as np
@@ -32,7 +32,7 @@ from boxcull.kernels.simd import bits, convert, lowest_bit
 # How many kept boxes each way of searching them serves best.
 _LIST_BEFORE_SIEVE = 32
 _LIST_LENGTH = 96
-_SIEVE_LENGTH = 384
+_SIEVE_LENGTH = 128
 _SIEVE_ALONE = 1536  # with no more candidates than this, a grid would not pay
 _WORTH_AN_INDEX = 128  # candidates that must be left for either to pay for itself
 _CROWDED_SHARE = 4  # cells are too large when one kept box in this many overflows its bucket
