@@ -3,7 +3,6 @@
 import html
 import json
 import math
-import re
 import sys
 from pathlib import Path
 
@@ -112,9 +111,8 @@ def chart(main):
 def write(*runs):
     page = (DOCS / "benchmark.md").read_text()
     for name, content in tables(*runs).items():
-        page = re.sub(
-            rf"(?<=<!-- {name} -->\n).*?(?=<!-- end -->)", lambda _, content=content: content, page, flags=re.DOTALL
-        )
+        before, marker, rest = page.partition(f"<!-- {name} -->\n")
+        page = before + marker + content + rest[rest.index("<!-- end -->") :]
     (DOCS / "benchmark.md").write_text(page)
     (DOCS / "ratios.svg").write_text(chart(runs[0]))
 
