@@ -99,6 +99,35 @@ def test_raw_maps_with_an_anchor_axis_or_already_activated():
         assert_detections(found, (wanted.boxes, wanted.scores, wanted.labels, wanted.indices), atol=1e-4, rtol=1e-6)
 
 
+def empty_map_and_head(columns_first):
+    """Logits of 64 cells that are all far from passing, as [1, 8, 8, 25] in either memory order."""
+    logits = np.full((1, 25, 8, 8) if columns_first else (1, 8, 8, 25), -20, np.float32)
+    head = YoloV5(num_classes=20, anchors=[[8, 8]], strides=[8], activation="sigmoid", input_size=64)
+    return logits.transpose(0, 2, 3, 1) if columns_first else logits, head
+
+
+@pytest.mark.parametrize("columns_first", [False, True])
+@pytest.mark.parametrize("column", [4, 12])
+@pytest.mark.parametrize("logit", [-15, -1.1, 0, 9, 15])
+def test_a_lone_score_just_above_its_threshold_is_found(columns_first, column, logit):
+    logits, head = empty_map_and_head(columns_first)
+    logits[0, 2, 5, [4, 12]] = 30
+    logits[0, 2, 5, column] = logit
+    (score,) = head.replace(score_threshold=None, max_detections=1)([logits])[0].scores
+    thresholds = np.where(np.arange(20) == 7, np.nextafter(score, np.float32(0)), 1)
+    assert head.replace(score_threshold=thresholds)([logits])[0].indices.tolist() == [21]
+    assert len(head.replace(score_threshold=score)([logits])[0]) == 0
+
+
+@pytest.mark.parametrize("columns_first", [False, True])
+@pytest.mark.parametrize("column", [4, 12])
+def test_a_lone_nan_among_low_logits_is_named(columns_first, column):
+    logits, head = empty_map_and_head(columns_first)
+    logits[0, 2, 5, column] = np.nan
+    with pytest.raises(bc.InputError, match="NaN in row 21 "):
+        head([logits])
+
+
 def test_keypoints_follow_their_boxes():
     output = row_output([0.5, 0.5, 0.2, 0.2, 0.3, 0.1, 0.2, 0.6], [0.1, 0.1, 0.1, 0.1, 0.9, 0.25, 0.5, 0.7])
     (found,) = YoloV8Pose(num_classes=1, num_keypoints=1, normalized=True, input_size=(100, 200))(output)

@@ -133,11 +133,11 @@ def _first_wanted(limit: int) -> int:
 
 
 def _detect_images(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, images: np.ndarray, wanted: int) -> Kept:
-    return _detect_from_peaks(levels, boxes_of, plan, images, _peaks(levels, plan.scoring, images), wanted)
+    return _detect_from_peaks(levels, boxes_of, plan, images, _peaks(levels, plan, images), wanted)
 
 
-def _peaks(levels: Sequence[Tensor], scoring: Scoring, images: np.ndarray) -> np.ndarray:
-    rows = 0
+def _peaks(levels: Sequence[Tensor], plan: Plan, images: np.ndarray) -> np.ndarray:
+    scoring, rows = plan.scoring, 0
     for level in levels:
         rows += level.values.shape[1]
     if rows > inputs.MAX_ROWS:
@@ -145,7 +145,8 @@ def _peaks(levels: Sequence[Tensor], scoring: Scoring, images: np.ndarray) -> np
     peaks = np.empty((len(images), rows + LANES), FLOAT64 if levels[0].values.itemsize == 8 else FLOAT32)
     first_row = 0
     for values, affine, _ in levels:
-        _peak_reader(values, affine, scoring)[values.dtype](values, affine, scoring, images, first_row, peaks)
+        read = _peak_reader(values, affine, scoring)[values.dtype]
+        read(values, affine, scoring, plan.thresholds, images, first_row, peaks)
         first_row += values.shape[1]
     return peaks
 

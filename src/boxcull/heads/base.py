@@ -158,7 +158,10 @@ class Decoder:
     def __init__(self, anchors: np.ndarray, settings: Coding, factors: np.ndarray | None = None) -> None:
         factors = np.ones((1, 4)) if factors is None else factors
         self._settings = settings
-        self._tables = {real: (anchors.astype(real), factors.astype(real)) for real in (FLOAT32, FLOAT64)}
+        # In any other order, `take` would copy the whole table at each call.
+        self._tables = {
+            real: (anchors.astype(real, order="C"), factors.astype(real, order="C")) for real in (FLOAT32, FLOAT64)
+        }
 
     def boxes_of(self, levels: Sequence[Tensor]) -> dense.BoxSource:
         """For deltas in the first four columns of `levels`."""

@@ -19,12 +19,12 @@ def _gather(
     values: Array, affine: Array, first_row: int, table: Array, first_column: int, label_step: int, out: Array
 ) -> None:
     last = out.shape[1] - 1
-    for column in range(0, out.shape[1], 4):  # a box's worth at a time, so that the innermost loop unrolls
-        for i in range(len(table)):
-            row = table[i, ROW] - first_row
-            if 0 <= row < values.shape[1]:
-                source = values[np.uint64(table[i, IMAGE] if len(values) > 1 else 0), np.uint64(row)]
-                first = first_column + label_step * table[i, LABEL]
+    for i in range(len(table)):
+        row = table[i, ROW] - first_row
+        if 0 <= row < values.shape[1]:
+            source = values[np.uint64(table[i, IMAGE] if len(values) > 1 else 0), np.uint64(row)]
+            first = first_column + label_step * table[i, LABEL]
+            for column in range(0, out.shape[1], 4):  # a box's worth at a time, so that the innermost loop unrolls
                 for step in range(4):
                     at = min(column + step, last)
                     out[i, np.uint64(at)] = real_value(source, affine, first + at)

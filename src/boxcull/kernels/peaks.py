@@ -1,8 +1,8 @@
 """The one full read of a score tensor: for each row, a number that none of its reported scores exceeds.
 
 The read goes in memory order, whichever axis that is. A row that may hold a NaN gets infinity, so
-that the select stage always looks at it. `peaks` has a row for each of `images`, and LANES to spare
-behind this tensor's rows, which start at `first_row`.
+that the select stage always looks at it. A row that passes none of the `thresholds` may get any lower number.
+`peaks` has a row for each of `images`, and LANES to spare behind this tensor's rows, which start at `first_row`.
 """
 
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 
 from boxcull.kernels.access import load, load_boxes, load_wide, store
-from boxcull.kernels.jit import Array, inline, kernel, loop, output, packed, strided
+from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packed, strided
 from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.settings import LANES, NO_ACTIVATION, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
-from boxcull.kernels.simd import Lanes, largest, maximum, select
+from boxcull.kernels.simd import Lanes, bits, convert, largest, maximum, minimum, select, splat
 from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_type, real_values
+from boxcull.kernels.threshold import lowest_logit, lowest_threshold
 from boxcull.kernels.vmath import sigmoid
 
 _ROUNDING_MARGIN = 1 + 1e-4  # a rounded activation need not be monotonic
@@ -22,7 +23,7 @@ _ROUNDING_MARGIN = 1 + 1e-4  # a rounded activation need not be monotonic
 
 def _signature(stored: Any) -> tuple[Any, ...]:
     tensor = strided(stored, 3), packed(np.float32, 2)
-    return *tensor, Scoring, packed(np.int64, 1), int, output(real_type(stored), 2)
+    return *tensor, Scoring, packed(np.float64, 1), packed(np.int64, 1), int, output(real_type(stored), 2)
 
 
 @inline
@@ -41,16 +42,26 @@ def _peak(state: Any) -> Lanes:
     return select(state[1] != state[1], np.inf, state[0])
 
 
+@inline
+def _are_hopeless(best: Lanes, gate: Lanes, logit: Real) -> bool:
+    """Whether in every lane one of the two logits is too low, and neither may be a NaN. That spares the sigmoids."""
+    return bits((minimum(best, gate) < logit) & (best < np.inf)) == 2**LANES - 1
+
+
 @loop
-def _activate(tensor: Array, affine: Array, scoring: Scoring, peaks: Array) -> None:
+def _activate(tensor: Array, affine: Array, scoring: Scoring, thresholds: Array, peaks: Array) -> None:
     """Turn each row's largest value into a bound on its reported scores."""
     gated = scoring.gate_column != NO_COLUMN
     if not gated and scoring.activation == NO_ACTIVATION:
         return
+    logit = lowest_logit(lowest_threshold(thresholds, peaks))
     for start in range(0, len(tensor), LANES):
         bound = load(peaks, start)
         gate = fetch_column(tensor, affine, scoring.gate_column, start) if gated else bound * np.nan
         unbounded = bound == np.inf
+        if scoring.activation == SIGMOID and _are_hopeless(bound, gate if gated else bound, logit):
+            store(peaks, start, splat(convert(-np.inf, peaks)))
+            continue
         if scoring.activation == SOFTMAX:
             # The best class has at most the share that it would have against the background alone.
             lead = bound - gate
@@ -128,7 +139,9 @@ def _classes_are_adjacent(values: Array, scoring: Scoring) -> bool:
 
 
 @kernel(lambda real: _signature(real))
-def float_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
+def float_peaks(
+    values: Array, affine: Array, scoring: Scoring, thresholds: Array, images: Array, first_row: int, peaks: Array
+) -> None:
     """For float32 and float64 with at least LANES adjacent classes, or else at least 64 adjacent rows."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes
     vectors = empty(LANES * LANES, values)
@@ -138,11 +151,13 @@ def float_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, f
             _floats_along_classes(tensor, first, end, own, vectors)
         else:
             _along_rows(tensor, first, end, own)
-        _activate(tensor, affine, scoring, own)
+        _activate(tensor, affine, scoring, thresholds, own)
 
 
 @kernel(lambda integer: _signature(integer))
-def integer_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
+def integer_peaks(
+    values: Array, affine: Array, scoring: Scoring, thresholds: Array, images: Array, first_row: int, peaks: Array
+) -> None:
     """The same for integers with one scale, which are compared as they are stored."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes
     scale, zero_point = column_affine(affine, 0)
@@ -156,7 +171,7 @@ def integer_peaks(values: Array, affine: Array, scoring: Scoring, images: Array,
             _along_rows(tensor, first, end, best)
         for start in range(0, rows, LANES):
             store(own, start, real_values(load(best, start), scale, zero_point))
-        _activate(tensor, affine, scoring, own)
+        _activate(tensor, affine, scoring, thresholds, own)
 
 
 @loop
@@ -178,7 +193,9 @@ def _any_along_rows(tensor: Array, affine: Array, first: int, end: int, peaks: A
 
 
 @kernel(_signature)
-def any_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, first_row: int, peaks: Array) -> None:
+def any_peaks(
+    values: Array, affine: Array, scoring: Scoring, thresholds: Array, images: Array, first_row: int, peaks: Array
+) -> None:
     """For any type, quantisation and strides."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes
     for slot in range(len(images)):
@@ -187,4 +204,4 @@ def any_peaks(values: Array, affine: Array, scoring: Scoring, images: Array, fir
             _any_along_classes(tensor, affine, first, end, own)
         else:
             _any_along_rows(tensor, affine, first, end, own)
-        _activate(tensor, affine, scoring, own)
+        _activate(tensor, affine, scoring, thresholds, own)

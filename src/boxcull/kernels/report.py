@@ -6,7 +6,19 @@ from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline
 from boxcull.kernels.memory import prefetch
 from boxcull.kernels.settings import LANES, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
-from boxcull.kernels.simd import Lanes, bits, convert, lane_numbers, largest, maximum, select, shaped_like, splat, total
+from boxcull.kernels.simd import (
+    Lanes,
+    as_mask,
+    bits,
+    convert,
+    lane_numbers,
+    largest,
+    maximum,
+    select,
+    shaped_like,
+    splat,
+    total,
+)
 from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_value, real_values
 from boxcull.kernels.vmath import exp, sigmoid
 
@@ -49,10 +61,19 @@ def report_row(row: Array, affine: Array, scoring: Scoring, reported: Array) -> 
 
 
 @inline
-def lowest_logit(cut: Real) -> Real:
-    """A logit under which the sigmoid, however it is rounded, stays under `cut`."""
-    bound = min(np.float64(cut), 1.0) * (1 - 1e-4) - 1e-37
-    return convert(np.log(bound / (1 - bound)) - 1e-3 if bound > 0 else -np.inf, cut)
+def _list_reaching(
+    columns: Array, block: int, affine: Array, first: int, varies: bool, factor: Lanes, least: Lanes, labels: Array
+) -> int:
+    """List the columns in which a lane of the block, times `factor`, reaches `least`. Returns their number."""
+    scale, zero_point = column_affine(affine, first)
+    count = 0
+    for label in range(len(columns)):
+        if varies:
+            scale, zero_point = column_affine(affine, first + label)
+        if bits(real_values(load(columns, (label, block)), scale, zero_point) * factor >= least):
+            labels[np.uint32(count)] = label
+            count += 1
+    return count
 
 
 @inline
@@ -74,15 +95,19 @@ def report_block(
     gate = splat(convert(1, reported))
     if scoring.gate_column != NO_COLUMN:
         gate = _activated(fetch_column(tensor, affine, scoring.gate_column, block), scoring)
-    count = 0
-    for label in range(scoring.classes):
-        column = np.uint32(scoring.first_column + label)
-        if scoring.classes > _STREAMS_FORESEEN:
-            prefetch(tensor, (np.uint32(min(block + 2 * LANES, len(tensor) - 1)), column))
-        scale, zero_point = column_affine(affine, column)
-        scores = real_values(load(tensor[:, column], np.uint32(block)), scale, zero_point)
-        if bits(scores >= logit if scoring.activation == SIGMOID else scores * gate >= cut) & looks:
-            labels[np.uint32(count)] = label
-            store(reported, count * LANES, _activated(scores, scoring) * gate)
-            count += 1
+    first = scoring.first_column
+    columns = tensor.T[first : first + scoring.classes]
+    if scoring.classes > _STREAMS_FORESEEN:
+        for label in range(scoring.classes):
+            prefetch(columns, (label, min(block + 2 * LANES, len(tensor) - 1)))
+    factor = splat(convert(1, reported)) if scoring.activation == SIGMOID else gate
+    least = select(as_mask(looks), splat(logit if scoring.activation == SIGMOID else cut), np.nan)
+    if affine.shape[1] == 1:  # a loop of its own, with the one scale in a register, takes half the time
+        count = _list_reaching(columns, block, affine, first, False, factor, least, labels)
+    else:
+        count = _list_reaching(columns, block, affine, first, True, factor, least, labels)
+    for i in range(count):
+        scale, zero_point = column_affine(affine, first + labels[i])
+        scores = real_values(load(columns, (labels[i], block)), scale, zero_point)
+        store(reported, i * LANES, _activated(scores, scoring) * gate)
     return count

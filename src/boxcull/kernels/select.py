@@ -11,11 +11,11 @@ import numpy as np
 from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packed, stage, strided
 from boxcull.kernels.memory import empty, returned
-from boxcull.kernels.report import lowest_logit, report_block, report_row
+from boxcull.kernels.report import report_block, report_row
 from boxcull.kernels.settings import DROP, IMAGE, LABEL, LANES, MAX_CANDIDATES, RAISE, ROW, SOFTMAX, Scoring
 from boxcull.kernels.simd import bits, convert, lane_numbers, largest, lowest_bit, maximum, splat
 from boxcull.kernels.stored import real_type
-from boxcull.kernels.threshold import lowest_passing, raised_floor
+from boxcull.kernels.threshold import lowest_logit, lowest_passing, raised_floor
 
 _MET_NAN = -1  # in place of a count
 

@@ -14,6 +14,22 @@ def lowest_passing(threshold: float, inclusive: bool, like: Array) -> Real:
     return floor if inclusive or floor != floor else from_ordered_integer(as_ordered_integer(floor) + 1, like)
 
 
+@inline
+def lowest_threshold(thresholds: Array, like: Array) -> Real:
+    """No class takes a score under this one."""
+    lowest = np.inf
+    for i in range(len(thresholds)):
+        lowest = thresholds[i] if thresholds[i] < lowest else lowest
+    return convert(lowest, like)
+
+
+@inline
+def lowest_logit(cut: Real) -> Real:
+    """A logit under which the sigmoid, however it is rounded, stays under `cut`."""
+    bound = min(np.float64(cut), 1.0) * (1 - 1e-4) - 1e-37
+    return convert(np.log(bound / (1 - bound)) - 1e-3 if bound > 0 else -np.inf, cut)
+
+
 @loop
 def _count_reaching(scores: Array, floor: Real) -> Integer:
     count = np.int32(0)
