@@ -150,3 +150,19 @@ def test_picodet_gives_paddles_detections():
     for image, found in enumerate(batch):
         rows = np.column_stack([found.labels, found.scores, found.boxes])[found.labels.argsort(kind="stable")]
         np.testing.assert_array_equal(rows, arrays[f"paddle_det_{image}"])
+
+
+@pytest.mark.parametrize("classes", [20, 40])
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_every_float16_is_found_above_its_threshold_or_named_as_nan(classes, order):
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    boxes, scores = np.zeros((1, 2**16, 4), np.float32), np.full((2**16, classes), -np.inf, np.float16, order)
+    scores[np.arange(2**16), np.arange(2**16) % classes] = halves
+    for threshold in (-np.inf, -3, -1e-7, 0, 0.25, 65504):
+        (found,) = bc.multiclass_nms(boxes, scores[None], score_threshold=threshold, on_invalid="drop")
+        assert np.array_equal(np.sort(found.indices), np.flatnonzero(np.float32(halves) > threshold))
+    for row in (0x7C01, 0x7FFF, 0xFC01, 0xFFFF):
+        lone = np.zeros_like(scores[:100])
+        lone[70, 3] = halves[row]
+        with pytest.raises(bc.InputError, match="NaN in row 70 "):
+            bc.multiclass_nms(boxes[:, :100], lone[None], score_threshold=0.5)

@@ -187,7 +187,12 @@ def in_memory(tensors, columns_first):
 
 def one_read(tensors):
     arrays = [array for entry in tensors for array in (entry if isinstance(entry, list) else [entry])]
+    arrays = [array.values if isinstance(array, bc.Quantized) else array for array in arrays]
     return lambda: [array.max() for array in arrays]
+
+
+def in_int8(tensors):
+    return [in_int8(tensor) for tensor in tensors] if isinstance(tensors, list) else scenes.quantize(tensors, np.int8)
 
 
 def rpn_case():
@@ -272,6 +277,13 @@ def cases():
                 Contender(lambda tensors, head=head: functools.partial(head, *tensors)),
                 floor=one_read,
                 budget=lambda floor: 2 * floor + 20e-6,
+            )
+        if name.endswith("maps"):  # as an NPU gives them
+            yield Case(
+                f"head {name}, int8, columns first",
+                lambda inputs=inputs: in_int8(in_memory(inputs(), True)),
+                Contender(lambda tensors, head=head: functools.partial(head, *tensors)),
+                floor=one_read,
             )
     yield rpn_case()
     yield masks_case()

@@ -157,7 +157,7 @@ def _peak_reader(values: np.ndarray, affine: np.ndarray, scoring: Scoring) -> An
     if (column_stride == size and scoring.classes >= LANES) or (row_stride == size and values.shape[1] >= 64):
         if size >= 4:
             return kernels.peaks.float_peaks
-        if affine.size == 2 and values.dtype.char != "H":  # that is float16
+        if affine.size == 2:
             return kernels.peaks.integer_peaks
     return kernels.peaks.any_peaks
 

@@ -85,13 +85,13 @@ def record(kind: Any, *fields: Any) -> Any:
 
 # What the parameters of a kernel's `declare` stand for, by their names.
 _REALS = ("float32", "float64")
-_INTEGERS = ("int8", "uint8", "int16")
+_INTEGERS = ("int8", "uint8", "int16", "uint16")
 _CHOICES = {
     "real": _REALS,
     "score": _REALS,
     "work": _REALS,
     "integer": _INTEGERS,
-    "stored": (*_REALS, *_INTEGERS, "uint16"),
+    "stored": (*_REALS, *_INTEGERS),
 }
 
 _compiling = threading.RLock()

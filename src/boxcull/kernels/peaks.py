@@ -14,7 +14,15 @@ from boxcull.kernels.jit import Array, Real, inline, kernel, loop, output, packe
 from boxcull.kernels.memory import empty, prefetch
 from boxcull.kernels.settings import LANES, NO_ACTIVATION, NO_COLUMN, SIGMOID, SOFTMAX, Scoring
 from boxcull.kernels.simd import Lanes, bits, convert, largest, maximum, minimum, select, splat
-from boxcull.kernels.stored import column_affine, fetch_column, fetch_real, real_type, real_values
+from boxcull.kernels.stored import (
+    as_sortable,
+    column_affine,
+    fetch_column,
+    fetch_real,
+    from_sortable,
+    real_type,
+    real_values,
+)
 from boxcull.kernels.threshold import lowest_logit, lowest_threshold
 from boxcull.kernels.vmath import sigmoid
 
@@ -109,14 +117,16 @@ def _integers_along_classes(tensor: Array, first: int, end: int, best: Array) ->
     width = max(LANES, 64 // tensor.itemsize)
     for row in range(len(tensor)):
         if end - first >= width:
-            wide = maximum(load_wide(tensor, (row, first)), load_wide(tensor, (row, end - width)))
+            wide = maximum(
+                as_sortable(load_wide(tensor, (row, first))), as_sortable(load_wide(tensor, (row, end - width)))
+            )
             for start in range(first + width, end - width, width):
-                wide = maximum(load_wide(tensor, (row, start)), wide)
+                wide = maximum(as_sortable(load_wide(tensor, (row, start))), wide)
             best[row] = largest(wide)
         else:
-            narrow = load(tensor, (row, end - LANES))
+            narrow = as_sortable(load(tensor, (row, end - LANES)))
             for start in range(first, end - LANES, LANES):
-                narrow = maximum(load(tensor, (row, start)), narrow)
+                narrow = maximum(as_sortable(load(tensor, (row, start))), narrow)
             best[row] = largest(narrow)
 
 
@@ -127,9 +137,11 @@ def _along_rows(tensor: Array, first: int, end: int, best: Array) -> None:
     for column in range(first, end, 8):  # eight columns a pass, to load and store the result less often
         for next_row in range(0, rows, width):
             start = min(next_row, rows - width)  # the last vector overlaps the one before it
-            state = _started(load_wide(best, start) if column > first else load_wide(tensor[:, first], start))
+            so_far = load_wide(best, start) if column > first else as_sortable(load_wide(tensor[:, first], start))
+            state = _started(so_far)
             for step in range(8):
-                state = _running(state, load_wide(tensor[:, np.uint32(min(column + step, last))], start))
+                stored = load_wide(tensor[:, np.uint32(min(column + step, last))], start)
+                state = _running(state, as_sortable(stored))
             store(best, start, _peak(state))
 
 
@@ -158,7 +170,7 @@ def float_peaks(
 def integer_peaks(
     values: Array, affine: Array, scoring: Scoring, thresholds: Array, images: Array, first_row: int, peaks: Array
 ) -> None:
-    """The same for integers with one scale, which are compared as they are stored."""
+    """The same for integers with one scale and for the bits of float16, which are compared without widening."""
     first, end = scoring.first_column, scoring.first_column + scoring.classes
     scale, zero_point = column_affine(affine, 0)
     rows = values.shape[1]
@@ -170,7 +182,7 @@ def integer_peaks(
         else:
             _along_rows(tensor, first, end, best)
         for start in range(0, rows, LANES):
-            store(own, start, real_values(load(best, start), scale, zero_point))
+            store(own, start, _peak(_started(real_values(from_sortable(load(best, start)), scale, zero_point))))
         _activate(tensor, affine, scoring, thresholds, own)
 
 

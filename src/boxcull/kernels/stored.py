@@ -14,6 +14,9 @@ from boxcull.kernels.jit import Array, Real, inline
 from boxcull.kernels.settings import SCALE, ZERO_POINT
 from boxcull.kernels.simd import Lanes, convert, element_type, reinterpret, select, shaped_like, splat
 
+_MERGED = {"forceinline": True, "fastmath": False}
+_NEGATIVE_HALF_NANS = 0x03FF  # how many bit patterns they have
+
 
 def real_type(stored: Any) -> Any:
     """The type that `real_values` gives."""
@@ -42,11 +45,45 @@ def _from_float(stored: Lanes, scale: Any, zero_point: Any) -> Lanes:
     return stored
 
 
-@overload(real_values, jit_options={"forceinline": True, "fastmath": False})
+@overload(real_values, jit_options=_MERGED)
 def _choose_conversion(stored: Lanes, scale: Any, zero_point: Any) -> Any:
     if isinstance(element_type(stored), types.Float):
         return _from_float
     return _from_half if element_type(stored) == types.uint16 else _from_integer
+
+
+def as_sortable(lanes: Lanes) -> Lanes:
+    """Stored values as ones that compare like the real values, with no widening. A float16 NaN comes out highest."""
+    raise NotImplementedError("only inside kernels")
+
+
+def from_sortable(lanes: Lanes) -> Lanes:
+    """The reverse of `as_sortable`."""
+    raise NotImplementedError("only inside kernels")
+
+
+def _half_as_sortable(lanes: Lanes) -> Lanes:
+    """Flip all bits of a negative number, and the sign of any other. The offset wraps negative NaNs to the top."""
+    return (lanes ^ (lanes >> 15 | 0x8000)) - _NEGATIVE_HALF_NANS
+
+
+def _half_from_sortable(lanes: Lanes) -> Lanes:
+    flipped = lanes + _NEGATIVE_HALF_NANS
+    return flipped ^ ((flipped ^ 0x8000) >> 15 | 0x8000)
+
+
+def _unchanged(lanes: Lanes) -> Lanes:
+    return lanes
+
+
+@overload(as_sortable, jit_options=_MERGED)
+def _choose_as_sortable(lanes: Lanes) -> Any:
+    return _half_as_sortable if element_type(lanes) == types.uint16 else _unchanged
+
+
+@overload(from_sortable, jit_options=_MERGED)
+def _choose_from_sortable(lanes: Lanes) -> Any:
+    return _half_from_sortable if element_type(lanes) == types.uint16 else _unchanged
 
 
 @inline
