@@ -57,6 +57,13 @@ def test_the_result_leans_on_nothing_but_the_specification(convert, kind, seed):
     models.assert_outputs(results, bc.onnx.InferenceSession(content).run(None, feed), 1e-6)
 
 
+def test_the_gathers_that_onnxruntime_fuses_have_names_of_their_own(convert):
+    convert(one_node(PADDLE, PAIR), "-o", "out.onnx")
+    names = [each.name for each in onnx.load("out.onnx").graph.node if each.op_type == "Gather"]
+    assert all(names)
+    assert len(set(names)) == len(names) > 3
+
+
 def test_strip_cuts_at_the_last_node_and_rewrites_those_before_it(convert):
     proto, feed = models.two_stages()
     status, printed = convert(proto, "--strip", "-o", "raw.onnx")

@@ -39,7 +39,8 @@ class Builder:
             inputs = (*inputs, attributes.pop("axes"))
         names = [given if isinstance(given, str) else self.constant(given) for given in inputs]
         outputs = list(itertools.islice(self._names, output_count))
-        self.nodes.append(onnx.helper.make_node(op_type, names, outputs, **attributes))
+        # Named, since onnxruntime before 1.22 derives the names of fused nodes from these, and refuses two alike.
+        self.nodes.append(onnx.helper.make_node(op_type, names, outputs, outputs[0], **attributes))
         return outputs
 
     def constant(self, value: Any) -> str:
