@@ -58,6 +58,14 @@ def onnx_arguments(given):
     return given[0][None], given[1][None, None], len(given[0]), 0.5
 
 
+def random_scores():
+    """Classes that have nothing to do with places, so that few boxes suppress each other."""
+    return [
+        (boxes[None], np.float32(np.random.default_rng(seed).random((1, 80, 8400)) ** 60))
+        for seed, (boxes, *_) in enumerate(scene_inputs("clustered", 8400)[:2])
+    ]
+
+
 def onnx_case(name, inputs, arguments, target):
     ours = Contender(lambda given: functools.partial(bc.compat.onnx.non_max_suppression, *arguments(given)))
     original = Contender(lambda given: runtimes.onnxruntime_nms(*arguments(given)))
@@ -68,6 +76,13 @@ def cases():
     for score in (0.25, 0.025):
         yield onnx_case(
             f"PicoDet, score {score}", picodet_inputs, lambda given, score=score: (*given, 1000, 0.6, score), 2
+        )
+    for score in (0.5, 0.01):
+        yield onnx_case(
+            f"80 x 8,400 random scores above {score}",
+            random_scores,
+            lambda given, score=score: (*given, 10, 0.5, score),
+            2,
         )
     for count, target in ((100, 2), (1_000, 8)):
         inputs = functools.partial(scene_inputs, "clustered", count)

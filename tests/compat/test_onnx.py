@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 import boxcull as bc
 from boxcull.compat.onnx import non_max_suppression
+from boxcull.engine import classwise
+from tests.reference import suppression as reference
 from tests.support import data, runtimes, scenes
 from tests.support import strategies as some
 
@@ -33,6 +35,41 @@ def test_live_onnxruntime_on_inputs_full_of_ties(seed, kind, shape, options):
     scores = scenes.scores(shape, rng, 6)
     expected = runtimes.onnxruntime_nms(boxes, scores, *options)()
     np.testing.assert_array_equal(non_max_suppression(boxes, scores, *options), expected, strict=True)
+
+
+@pytest.mark.parametrize("kind", ["clustered", "pile", "apart"])
+@pytest.mark.parametrize(("most", "rows"), [(1, 63), (5, 700), (60, 700), (2**40, 333)])
+@pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
+def test_each_class_is_a_plain_nms_in_which_a_nan_never_passes(monkeypatch, kind, most, rows, dtype, order):
+    monkeypatch.setattr(classwise, "_SCORES_WORTH_A_THREAD", 2000)
+    rng = np.random.default_rng(rows)
+    boxes = np.array([scenes.KINDS[kind](rows, rng) for _ in range(3)], dtype)
+    scores = np.array(rng.integers(0, 200, (3, 2, rows)) / 200, dtype, order=order)
+    scores[..., ::7] = np.nan
+    expected = [
+        [image, label, row]
+        for image, label in np.ndindex(3, 2)
+        for row in reference.nms(boxes[image], np.nan_to_num(scores[image, label]), 0.5, score_threshold=0.1)[:most]
+    ]
+    assert non_max_suppression(boxes, scores, most, 0.5, 0.1).tolist() == expected
+
+
+def test_only_a_candidate_must_have_a_finite_box():
+    boxes, scores = np.ones((2, 3, 4), np.float32), np.zeros((2, 2, 3), np.float32)
+    boxes[1, 1:, 0], scores[1, 1, 0] = np.nan, 0.9
+    assert non_max_suppression(boxes, scores, 5, 0.5, 0.1).tolist() == [[1, 1, 0]]
+    scores[1, 0, 2] = 0.5
+    with pytest.raises(bc.InputError, match=r"be finite, got \[nan, 1, 1, 1\] in row 2 of image 1"):
+        non_max_suppression(boxes, scores, 5, 0.5, 0.1)
+
+
+def test_too_many_selected_boxes_are_refused(monkeypatch):
+    boxes, scores = np.zeros((1, 10, 4)), np.ones((1, 3, 10))
+    monkeypatch.setattr(classwise, "MAX_CANDIDATES", 30)
+    assert len(non_max_suppression(boxes, scores, 10)) == 30
+    monkeypatch.setattr(classwise, "MAX_CANDIDATES", 15)
+    with pytest.raises(bc.InputError, match="at most 15 boxes"):
+        non_max_suppression(boxes, scores, 10)
 
 
 def test_picodet_gives_the_recorded_selection():

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
         bitmasks,
         cache,
         claim,
+        classwise,
         columns,
         decay,
         decode,
