@@ -32,6 +32,10 @@ def as_xywh(boxes):
     return bc.boxes.convert(np.float64(boxes - boxes.min()), "xyxy", "xywh")
 
 
+def in_lists(boxes, scores):
+    return as_xywh(boxes).tolist(), scores.tolist(), 0, 0.5
+
+
 def labels_of(boxes):
     return np.int32(boxes[:, 0] // 200 % 5)
 
@@ -95,4 +99,11 @@ def cases():
                 {runtime: calling(original, function, arguments)},
                 target,
             )
+        yield Case(
+            f"drop-in opencv.NMSBoxes, {count:,} boxes in lists",
+            inputs,
+            calling(lambda: bc.compat.opencv, "NMSBoxes", in_lists),
+            {"opencv": calling(opencv_dnn, "NMSBoxes", in_lists)},
+            target,
+        )
         yield onnx_case(f"{count:,} boxes", inputs, onnx_arguments, target)

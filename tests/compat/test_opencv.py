@@ -33,6 +33,34 @@ def test_live_opencv_with_classes(scene, options):
     np.testing.assert_array_equal(NMSBoxesBatched(*arguments), cv2.dnn.NMSBoxesBatched(*arguments))
 
 
+@given(scene, options)
+def test_lists_give_what_arrays_give(scene, options):
+    arrays = bc.boxes.convert(scene[0], "xyxy", "xywh"), np.float64(scene[1]) * 0.9, np.arange(len(scene[1])) % 3
+    lists = [array.tolist() for array in arrays]
+    np.testing.assert_array_equal(NMSBoxesBatched(*lists, *options), NMSBoxesBatched(*arrays, *options), strict=True)
+
+
+@pytest.mark.parametrize(
+    ("boxes", "scores", "labels", "name"),
+    [
+        ([[0, 0, 1, 1], [0, 0, 1]], [1, 1], [0, 0], "bboxes"),
+        ([[0, 0, 1, 1], None], [1, 1], [0, 0], "bboxes"),
+        ([[0, 0, 1, 10**400]], [1], [0], "bboxes"),
+        ([[0, 0, 1, 1]], ["high"], [0], "scores"),
+        ([[0, 0, 1, 1]], [], [0], "scores"),
+        ([[0, 0, 1, 1]], [1], [0.5], "class_ids"),
+    ],
+)
+def test_a_bad_list_is_named(boxes, scores, labels, name):
+    with pytest.raises(bc.InputError, match=f"^{name} must"):
+        NMSBoxesBatched(boxes, scores, labels, 0, 0.5)
+
+
+def test_a_list_of_scores_may_be_a_column_or_overflow_float32():
+    boxes = [(0, 0, 1, 1), (5, 5, 1, 1)]
+    assert NMSBoxes(boxes, [[0.5], [0.6]], 0, 0.5).tolist() == NMSBoxes(boxes, [0.5, 1e300], 0, 0.5).tolist() == [1, 0]
+
+
 @pytest.mark.parametrize("eta", [1, 0.9])
 @pytest.mark.parametrize("boxes", [[[0, 0, 10, 10], [-11, -11, 10, 10]], [[5, 5, 0, 0], [7, 7, 0, 0]]])
 def test_classes_never_meet(eta, boxes):

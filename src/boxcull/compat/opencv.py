@@ -1,11 +1,13 @@
 """cv2.dnn: NMSBoxes, NMSBoxesBatched and softNMSBoxes."""
 
+import itertools
+import struct
 from typing import Any
 
 import numpy as np
 
 from boxcull import inputs, options
-from boxcull.arrays import FLOAT32, FLOAT64, ArrayLike, all_returned_like, returned_like
+from boxcull.arrays import FLOAT32, FLOAT64, INT64, ArrayLike, all_returned_like, returned_like
 from boxcull.engine import flat, neighbours
 from boxcull.kernels.settings import CORNER_SIZE, KEEP_ALL, OPENCV_IOU, SKIP_NAN_SCORES, Decay, Rule
 
@@ -18,6 +20,9 @@ __all__ = [
 ]
 
 SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
+
+_BOX = struct.Struct("4d")
+_UNREADABLE = (struct.error, TypeError, OverflowError)
 
 
 @options.remembered
@@ -33,8 +38,28 @@ def _settings(score_threshold: Any, nms_threshold: Any, eta: Any, top_k: Any) ->
     return options.number("score_threshold", score_threshold, 0), rule
 
 
+def _read_numbers(given: ArrayLike, dtype: np.dtype) -> ArrayLike:
+    """OpenCV's users pass lists, which `struct` reads faster than NumPy does. All else is left to the input gate."""
+    if type(given) is not list:
+        return given
+    try:
+        return np.frombuffer(struct.pack(f"{len(given)}{dtype.char}", *given), dtype)
+    except _UNREADABLE:
+        return given
+
+
+def _read_boxes(given: list[Any]) -> ArrayLike:
+    """The same for a list of boxes."""
+    try:
+        return np.ndarray((len(given), 4), FLOAT64, b"".join(itertools.starmap(_BOX.pack, given)))
+    except _UNREADABLE:
+        return given
+
+
 def _arrays(bboxes: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """OpenCV holds boxes as doubles and scores as floats."""
+    if type(bboxes) is list and bboxes and type(bboxes[0]) in (list, tuple):
+        bboxes, scores = _read_boxes(bboxes), _read_numbers(scores, FLOAT32)
     boxes = inputs.box_list("bboxes", bboxes).astype(FLOAT64, copy=False)
     values = inputs.real_array("scores", scores)
     values = inputs.score_list("scores", values[:, 0] if values.shape[1:] == (1,) else values, len(boxes))
@@ -77,7 +102,7 @@ def NMSBoxesBatched(
     """`NMSBoxes` within each class of `class_ids` [N]. `top_k` and `eta` act on all classes together."""
     threshold, rule = _settings(score_threshold, nms_threshold, eta, top_k)
     boxes, values = _arrays(bboxes, scores)
-    labels = inputs.label_list("class_ids", class_ids, len(boxes))
+    labels = inputs.label_list("class_ids", _read_numbers(class_ids, INT64), len(boxes))
     shares_threshold = rule.eta < 1 and rule.threshold > 0.5
     if not shares_threshold and rule.class_top_k >= len(boxes):
         return _indices(flat.suppress(boxes, values, labels, threshold, False, rule, SKIP_NAN_SCORES), bboxes)
