@@ -6,6 +6,7 @@ import numpy as np
 
 import boxcull as bc
 from benchmarks.cases.nms import untied
+from benchmarks.cases.operators import picodet_inputs
 from benchmarks.harness import Case, Contender
 from tests.support import scenes
 
@@ -42,6 +43,28 @@ def paddle_matrix(given):
 
     tensors = paddle.to_tensor(given[0][None]), paddle.to_tensor(given[1][None, None])
     return functools.partial(paddle._C_ops.matrix_nms, *tensors, 0.001, -1, -1, 0.001, False, 2.0, -1, True)
+
+
+def picodet_matrix_case(threshold):
+    def in_paddle(given):
+        import paddle
+
+        tensors = map(paddle.to_tensor, given)
+        return functools.partial(
+            paddle._C_ops.matrix_nms, *tensors, threshold, 400, 100, threshold, False, 2.0, -1, True
+        )
+
+    drop_in = functools.partial(bc.compat.paddle.matrix_nms, background_label=-1)
+    return Case(
+        f"compat.paddle.matrix_nms, PicoDet, score {threshold}",
+        picodet_inputs,
+        Contender(
+            lambda given: functools.partial(drop_in, *given, threshold, threshold, 400, 100),
+            lambda result: np.sort(result[0], axis=0),
+        ),
+        {"Paddle": Contender(in_paddle, lambda result: np.sort(result[0].numpy(), axis=0))},
+        10,
+    )
 
 
 def opencv_rotated(given):
@@ -161,6 +184,8 @@ def cases():
             peers,
             10,
         )
+    for threshold in (0.3, 0.01):
+        yield picodet_matrix_case(threshold)
     for count in (100, 500):
         yield Case(
             f"mask_nms, {count} masks of 640 x 640",

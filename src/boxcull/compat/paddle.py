@@ -7,13 +7,11 @@ import numpy as np
 from boxcull import inputs, options
 from boxcull.arrays import ArrayLike, all_returned_like, returned_like
 from boxcull.compat.background import plan_without
-from boxcull.engine import coding, dense, flat, neighbours
+from boxcull.engine import coding, dense, matrix
 from boxcull.kernels.settings import (
     CORNERS,
-    KEEP_ALL,
     NO_LIMIT,
     PADDLE_IOU,
-    SKIP_NAN_SCORES,
     Coding,
     Decay,
     Rule,
@@ -117,29 +115,12 @@ def matrix_nms(
     _, count, classes = tensor.values.shape
     plan = multiclass_plan(classes, score_threshold, nms_top_k, keep_top_k, 0.0, normalized, 1.0, background_label)
     decay = Decay(options.flag("use_gaussian", use_gaussian), options.positive("gaussian_sigma", gaussian_sigma))
-    floor, rule = options.number("post_threshold", post_threshold), plan.rule._replace(class_top_k=NO_LIMIT)
-    best = dense.detect(
-        (tensor,),
-        dense.given_boxes(corners),
-        plan._replace(rule=plan.rule._replace(threshold=KEEP_ALL, limit=NO_LIMIT)),
-    )
-
-    images = best.images()
-    given = neighbours.Candidates(
-        best.boxes, best.scores, images * classes + best.labels, -np.inf, True, rule, SKIP_NAN_SCORES
-    )
-    places, lowered = neighbours.decay_at_once(given, decay)
-    only_cut = Rule(KEEP_ALL, class_limit=rule.limit)
-    picks = flat.suppress(flat.no_boxes(len(places)), lowered, images[places], floor, False, only_cut, SKIP_NAN_SCORES)
-    picks = picks[images[places[picks]].argsort(kind="stable")]
-    places = places[picks]
-    rows = np.empty((len(picks), 6), corners.dtype)
-    rows[:, 0], rows[:, 1], rows[:, 2:] = (
-        best.labels[places] + plan.scoring.first_column,
-        lowered[picks],
-        best.boxes.take(places, axis=0),
-    )
-    index, counts = images[places] * count + best.rows[places], np.bincount(images[places], minlength=len(corners))
+    floor = options.number("post_threshold", post_threshold)
+    best, places, lowered = matrix.best_lowered(tensor, corners, plan, decay, floor)
+    rows, images = np.empty((len(places), 6), corners.dtype), best.images()[places]
+    rows[:, 0], rows[:, 1] = best.labels[places] + plan.scoring.first_column, lowered
+    rows[:, 2:] = best.boxes.take(places, axis=0)
+    index, counts = images * count + best.rows[places], np.bincount(images, minlength=len(corners))
     outputs = all_returned_like((rows, counts.astype(np.int32), index.astype(np.int32)[:, None]), bboxes)
     return (
         outputs[0],
