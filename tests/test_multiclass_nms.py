@@ -158,9 +158,11 @@ def test_every_float16_is_found_above_its_threshold_or_named_as_nan(classes, ord
     halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
     boxes, scores = np.zeros((1, 2**16, 4), np.float32), np.full((2**16, classes), -np.inf, np.float16, order)
     scores[np.arange(2**16), np.arange(2**16) % classes] = halves
+    with np.errstate(invalid="ignore"):  # Arm reports the signalling NaNs
+        widened = np.float32(halves)
     for threshold in (-np.inf, -3, -1e-7, 0, 0.25, 65504):
         (found,) = bc.multiclass_nms(boxes, scores[None], score_threshold=threshold, on_invalid="drop")
-        assert np.array_equal(np.sort(found.indices), np.flatnonzero(np.float32(halves) > threshold))
+        assert np.array_equal(np.sort(found.indices), np.flatnonzero(widened > threshold))
     for row in (0x7C01, 0x7FFF, 0xFC01, 0xFFFF):
         lone = np.zeros_like(scores[:100])
         lone[70, 3] = halves[row]
