@@ -11,7 +11,7 @@ from boxcull.kernels.settings import CORNERS
 
 __all__ = ["clip", "convert", "overlap"]
 
-_WORTH_A_KERNEL = 4096  # numbers; fewer take NumPy some microseconds, and spare a short script from loading Numba
+_WORTH_A_KERNEL = 4000  # numbers; fewer take NumPy some microseconds, and spare a short script from loading Numba
 
 
 def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
