@@ -35,7 +35,7 @@ def test_live_opencv_with_classes(scene, options):
 
 @given(scene, options)
 def test_lists_give_what_arrays_give(scene, options):
-    arrays = bc.boxes.convert(scene[0], "xyxy", "xywh"), np.float64(scene[1]) * 0.9, np.arange(len(scene[1])) % 3
+    arrays = bc.boxes.convert(scene[0], "xyxy", "xywh"), scene[1].astype(float) * 0.9, np.arange(len(scene[1])) % 3
     lists = [array.tolist() for array in arrays]
     np.testing.assert_array_equal(NMSBoxesBatched(*lists, *options), NMSBoxesBatched(*arrays, *options), strict=True)
 
