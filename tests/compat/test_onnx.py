@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 import boxcull as bc
 from boxcull.compat.onnx import non_max_suppression
-from boxcull.engine import classwise
+from boxcull.engine import classwise, threads
 from tests.reference import suppression as reference
 from tests.support import data, runtimes, scenes
 from tests.support import strategies as some
@@ -41,7 +41,7 @@ def test_live_onnxruntime_on_inputs_full_of_ties(seed, kind, shape, options):
 @pytest.mark.parametrize(("most", "rows"), [(1, 63), (5, 700), (60, 700), (2**40, 333)])
 @pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
 def test_each_class_is_a_plain_nms_in_which_a_nan_never_passes(monkeypatch, kind, most, rows, dtype, order):
-    monkeypatch.setattr(classwise, "_SCORES_WORTH_A_THREAD", 2000)
+    monkeypatch.setattr(threads, "_BYTES_WORTH_A_THREAD", 8000)
     rng = np.random.default_rng(rows)
     boxes = np.array([scenes.KINDS[kind](rows, rng) for _ in range(3)], dtype)
     scores = np.array(rng.integers(0, 200, (3, 2, rows)) / 200, dtype, order=order)

@@ -1,7 +1,5 @@
 """Greedy NMS of each class on its own, for scores [images, classes, rows]."""
 
-import itertools
-
 import numpy as np
 
 from boxcull import inputs, kernels
@@ -9,8 +7,6 @@ from boxcull.engine import flat, threads, validity
 from boxcull.errors import InputError
 from boxcull.kernels.settings import MAX_CANDIDATES, Rule
 
-_SCORES_WORTH_A_THREAD = 1 << 19
-_SCORES_PER_CHUNK = 1 << 22
 _READ_IN_PAIRS = 100  # listing a score costs at most as much as comparing this many pairs of boxes
 
 
@@ -23,17 +19,13 @@ def suppress(boxes: np.ndarray, scores: np.ndarray, threshold: float, inclusive:
     inputs.check_size("scores", rows, inputs.MAX_ROWS, "rows per image")
     inputs.check_size("scores", count * classes, inputs.MAX_ROWS, "classes in all images together")
 
-    def of_span(span: tuple[int, int]) -> np.ndarray:
-        own = scores[slice(*span)]
-        long = own.size * max(min(rows, rule.limit), _READ_IN_PAIRS) > threads.LONG_CALL_BOXES**2
-        return _of_images(boxes[slice(*span)], own, span[0], long, threshold, inclusive, rule)
+    def of_run(run: slice) -> np.ndarray:
+        long = scores[run].size * max(min(rows, rule.limit), _READ_IN_PAIRS) > threads.LONG_CALL_BOXES**2
+        return _of_images(boxes[run], scores[run], run.start, long, threshold, inclusive, rule)
 
-    if count <= 1 or scores.size < _SCORES_WORTH_A_THREAD:
-        return of_span((0, count))
-    workers = threads.get_num_threads()
-    chunks = min(count, max(workers, scores.size // _SCORES_PER_CHUNK))
-    spans = list(itertools.pairwise(i * count // chunks for i in range(chunks + 1)))
-    return np.concatenate(threads.spread(of_span, spans, workers))
+    if count <= 1:
+        return of_run(slice(0, count))
+    return np.concatenate(threads.spread_batch(of_run, count, scores.nbytes))
 
 
 def _of_images(

@@ -33,8 +33,6 @@ BoxSource: TypeAlias = Callable[[np.ndarray], np.ndarray]
 
 MAX_IMAGES = 10_000_000
 
-_CHUNK_BYTES = 8 << 20  # of scores at a time, so that the second look finds them in the cache
-_BYTES_WORTH_A_THREAD = 2 << 20
 _BYTES_PER_IMAGE = 128 << 10  # what suppressing an image costs, as bytes read in the same time
 _FIRST_IMAGE = np.zeros(1, INT64)
 _NO_CUT = -np.inf
@@ -107,11 +105,8 @@ def detect(levels: Sequence[Tensor], boxes_of: BoxSource, plan: Plan, may_cut: b
 
     inputs.check_size("the batch", count, MAX_IMAGES, "images")
     work = sum(level.values.nbytes for level in levels) + count * _BYTES_PER_IMAGE
-    workers = min(threads.get_num_threads(), work // _BYTES_WORTH_A_THREAD + 1)
-    chunk_count = min(count, workers * (work // (workers * _CHUNK_BYTES) + 1))
     images = np.arange(count, dtype=INT64)
-    chunks = [images[i * count // chunk_count : (i + 1) * count // chunk_count] for i in range(chunk_count)]
-    found = threads.spread(lambda chunk: _detect_images(levels, boxes_of, plan, chunk, wanted), chunks, workers)
+    found = threads.spread_batch(lambda run: _detect_images(levels, boxes_of, plan, images[run], wanted), count, work)
     return Kept.joined(found)
 
 

@@ -21,6 +21,9 @@ NEVER_STOP = np.zeros(1, np.uint8)
 #: Up to this many boxes, even a quadratic worst case ends within about a second.
 LONG_CALL_BOXES = 100_000
 
+_CHUNK_BYTES = 8 << 20  # of scores at a time, so that the second look finds them in the cache
+_BYTES_WORTH_A_THREAD = 2 << 20
+
 _requested: int | None = None
 _pool: "ThreadPoolExecutor | None" = None
 
@@ -93,6 +96,13 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item], threads: int) 
     if errors:
         raise errors[min(errors)]
     return results
+
+
+def spread_batch(work: Callable[[slice], Result], count: int, size: int) -> list[Result]:
+    """`work` on runs of a batch's `count` images, on as many threads as reading `size` bytes is worth."""
+    workers = min(get_num_threads(), size // _BYTES_WORTH_A_THREAD + 1)
+    runs = min(count, workers * (size // (workers * _CHUNK_BYTES) + 1))
+    return spread(work, [slice(i * count // runs, (i + 1) * count // runs) for i in range(runs)], workers)
 
 
 def call(kernel: Callable[..., Result], may_be_long: bool, *arguments: Any) -> Result:
