@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 import boxcull as bc
 from boxcull.compat import acl
+from tests.compat.comparisons import ACL_BOX_TRANSFORM
 from tests.reference import decoding, suppression
 from tests.support import data, scenes
 from tests.support import strategies as some
@@ -33,11 +34,13 @@ def test_nms_refuses_options_out_of_range(options):
         acl.non_max_suppression([], [], *options)
 
 
-def transform(boxes, deltas, width, height, scale, apply_scale, weights, correct_transform_coords, bbox_xform_clip):
+def transform(
+    boxes, deltas, img_width, img_height, scale, apply_scale, weights, correct_transform_coords, bbox_xform_clip
+):
     anchors = decoding.center_size(boxes.astype(float) / scale, pixel_offset=1)[:, None]
     corners = decoding.decode(deltas.reshape(len(boxes), -1, 4), anchors, 1 / np.array(weights), bbox_xform_clip)
     corners[..., 2:] -= correct_transform_coords
-    corners = corners.clip(0, np.floor(np.array([width, height] * 2) / scale + 0.5) - 1)
+    corners = corners.clip(0, np.floor(np.array([img_width, img_height] * 2) / scale + 0.5) - 1)
     return corners.reshape(deltas.shape) * (scale if apply_scale else 1)
 
 
@@ -46,29 +49,16 @@ def transform(boxes, deltas, width, height, scale, apply_scale, weights, correct
     st.integers(1, 40),
     st.sampled_from([1, 2, 17, 81, 200]),
     st.sampled_from(["float32", "float16", "quantized"]),
-    st.fixed_dictionaries(
-        {
-            "scale": st.sampled_from([1.0, 0.5, 3.0]),
-            "apply_scale": st.booleans(),
-            "weights": st.sampled_from([(1, 1, 1, 1), (10, 9, 5, 4)]),
-            "correct_transform_coords": st.booleans(),
-            "bbox_xform_clip": st.sampled_from([0.1, 4.1]),
-        }
-    ),
+    ACL_BOX_TRANSFORM.any_options(),
 )
 def test_box_transform_against_the_reference(seed, rows, classes, kind, options):
-    rng = np.random.default_rng(seed)
-    boxes, deltas = scenes.uniform(rows, rng).clip(0), rng.normal(size=(rows, 4 * classes))
-    if kind == "quantized":
-        boxes, deltas = bc.Quantized((boxes * 8).astype(np.uint16), 0.125), scenes.quantize(deltas, np.uint8)
-    else:
-        boxes, deltas = boxes.astype(kind), deltas.astype(kind)
-    result = acl.bounding_box_transform(boxes, deltas, 901, 700, **options)
+    arguments = ACL_BOX_TRANSFORM.arguments(seed, options, rows=rows, classes=classes, kind=kind)
+    result = acl.bounding_box_transform(**arguments)
     if kind == "quantized":
         assert (result.values.dtype, result.scale, result.zero_point) == (np.uint16, 0.125, 0)
     else:
         assert result.dtype == kind
-    expected = transform(np.asarray(boxes), np.asarray(deltas), 901, 700, **options)
+    expected = transform(**arguments | {name: np.asarray(arguments[name]) for name in ("boxes", "deltas")})
     np.testing.assert_allclose(
         result, expected, atol=0.0625 * (kind == "quantized") + 3e-3, rtol=2**-11 * (kind == "float16")
     )

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 import boxcull as bc
 from boxcull.compat.onnx import non_max_suppression
 from boxcull.engine import classwise, threads
+from tests.compat.comparisons import ONNX_NMS
 from tests.reference import suppression as reference
-from tests.support import data, runtimes, scenes
+from tests.support import data, scenes
 from tests.support import strategies as some
 
 
@@ -23,18 +24,19 @@ def test_public_vectors(vector):
 @given(
     some.seeds,
     some.kinds,
-    st.tuples(st.integers(1, 2), st.integers(1, 4), st.integers(1, 70) | st.just(800)),
-    st.tuples(st.sampled_from([-1, 0, 2, 30, 2**40]), some.thresholds, st.none() | st.just(0.5), st.integers(0, 1)),
+    st.fixed_dictionaries(
+        {
+            "batch": st.integers(1, 2),
+            "classes": st.integers(1, 4),
+            "rows": st.integers(1, 70) | st.just(800),
+            "center_point_box": st.integers(0, 1),
+        }
+    ),
+    ONNX_NMS.any_options(iou_threshold=some.thresholds),
 )
-def test_live_onnxruntime_on_inputs_full_of_ties(seed, kind, shape, options):
+def test_live_onnxruntime_on_inputs_full_of_ties(seed, kind, scene, options):
     pytest.importorskip("onnxruntime")
-    rng, (batch, _, rows) = np.random.default_rng(seed), shape
-    boxes = scenes.KINDS[kind](batch * rows, rng).astype(np.float32).reshape(batch, rows, 4)
-    boxes[:, ::5] = boxes[:, ::5, [2, 1, 0, 3]]
-    boxes = bc.boxes.convert(boxes, "xyxy", "cxcywh" if options[-1] else "xyxy")
-    scores = scenes.scores(shape, rng, 6)
-    expected = runtimes.onnxruntime_nms(boxes, scores, *options)()
-    np.testing.assert_array_equal(non_max_suppression(boxes, scores, *options), expected, strict=True)
+    ONNX_NMS.assert_agrees_live(seed, options, kind=kind, **scene)
 
 
 @pytest.mark.parametrize("kind", ["clustered", "pile", "apart"])

@@ -5,39 +5,32 @@ from hypothesis import strategies as st
 
 import boxcull as bc
 from boxcull.compat.opencv import NMSBoxes, NMSBoxesBatched, softNMSBoxes
+from tests.compat.comparisons import OPENCV_BATCHED_NMS, OPENCV_NMS, OPENCV_SOFT_NMS
 from tests.support import scenes
 from tests.support import strategies as some
 
-scene = st.builds(scenes.scene, some.kinds, st.integers(1, 70) | st.just(900), some.seeds, some.reals, st.just(6))
-options = st.tuples(
-    st.sampled_from([0, 0.5, 1]), some.thresholds, st.sampled_from([1, 0.99, 0.8]), st.sampled_from([0, 9])
-)
+any_scene = st.fixed_dictionaries({"kind": some.kinds, "rows": st.integers(1, 70) | st.just(900), "dtype": some.reals})
+any_options = OPENCV_NMS.any_options(nms_threshold=some.thresholds)
 
 
-@given(scene, options)
-def test_live_opencv(scene, options):
-    cv2 = pytest.importorskip("cv2")
-    boxes, scores = bc.boxes.convert(scene[0], "xyxy", "xywh"), scene[1]
-    ours, theirs = NMSBoxes(boxes, scores, *options), cv2.dnn.NMSBoxes(boxes.tolist(), scores.tolist(), *options)
-    assert type(ours) is type(theirs)
-    np.testing.assert_array_equal(ours, theirs, strict=True)
+@given(some.seeds, any_scene, any_options)
+def test_live_opencv(seed, scene, options):
+    pytest.importorskip("cv2")
+    OPENCV_NMS.assert_agrees_live(seed, options, **scene)
 
 
-@given(scene, options)
-def test_live_opencv_with_classes(scene, options):
-    cv2 = pytest.importorskip("cv2")
-    boxes = bc.boxes.convert(scene[0], "xyxy", "xywh").round()
-    boxes[:, :2] -= boxes[:, :2].min()  # OpenCV's classes meet at negative coordinates, and in boxes of no area
-    boxes[:, 2:] += 1
-    arguments = boxes.tolist(), scene[1].tolist(), [row % 3 for row in range(len(boxes))], *options
-    np.testing.assert_array_equal(NMSBoxesBatched(*arguments), cv2.dnn.NMSBoxesBatched(*arguments))
+@given(some.seeds, any_scene, any_options)
+def test_live_opencv_with_classes(seed, scene, options):
+    pytest.importorskip("cv2")
+    OPENCV_BATCHED_NMS.assert_agrees_live(seed, options, **scene)
 
 
-@given(scene, options)
-def test_lists_give_what_arrays_give(scene, options):
-    arrays = bc.boxes.convert(scene[0], "xyxy", "xywh"), scene[1].astype(float) * 0.9, np.arange(len(scene[1])) % 3
+@given(some.seeds, any_scene, any_options)
+def test_lists_give_what_arrays_give(seed, scene, options):
+    boxes, scores = OPENCV_NMS.arguments(seed, {}, **scene).values()
+    arrays = boxes, scores.astype(float) * 0.9, np.arange(len(scores)) % 3
     lists = [array.tolist() for array in arrays]
-    np.testing.assert_array_equal(NMSBoxesBatched(*lists, *options), NMSBoxesBatched(*arrays, *options), strict=True)
+    np.testing.assert_array_equal(NMSBoxesBatched(*lists, **options), NMSBoxesBatched(*arrays, **options), strict=True)
 
 
 @pytest.mark.parametrize(
@@ -84,19 +77,7 @@ def test_the_threshold_rounds_as_in_opencv():
     assert NMSBoxes([], [], 0, 0.5) == ()
 
 
-@given(
-    some.kinds,
-    st.integers(1, 300),
-    some.seeds,
-    st.sampled_from([0.01, 0.5]),
-    st.sampled_from([0, 9]),
-    st.sampled_from([1, 2]),
-)
-def test_live_soft_nms(kind, count, seed, threshold, top_k, method):
-    cv2 = pytest.importorskip("cv2")
-    boxes, scores = scenes.scene(kind, count, seed, levels=None if method == 2 else 4)
-    boxes = bc.boxes.convert(boxes.clip(-1e4, 1e4).round(), "xyxy", "xywh").astype(np.int32)
-    arguments = boxes, scores, threshold, 0.3, top_k, 0.7, method
-    (lowered, rows), (expected, expected_rows) = softNMSBoxes(*arguments), cv2.dnn.softNMSBoxes(*arguments)
-    np.testing.assert_array_equal(rows, expected_rows, strict=True)
-    np.testing.assert_allclose(lowered, expected, rtol=1e-5)
+@given(some.seeds, some.kinds, st.integers(1, 300), st.sampled_from([1, 2]), OPENCV_SOFT_NMS.any_options())
+def test_live_soft_nms(seed, kind, rows, method, options):
+    pytest.importorskip("cv2")
+    OPENCV_SOFT_NMS.assert_agrees_live(seed, options, kind=kind, rows=rows, method=method)

@@ -5,7 +5,15 @@ from hypothesis import strategies as st
 
 import boxcull as bc
 from boxcull.compat.paddle import box_coder, matrix_nms, multiclass_nms
-from tests.support import data, runtimes, scenes
+from tests.compat.comparisons import (
+    CODINGS,
+    MATRIX_KINDS,
+    PADDLE_BOX_CODER,
+    PADDLE_MATRIX_NMS,
+    PADDLE_MULTICLASS_NMS,
+    VARIANCES,
+)
+from tests.support import data, scenes
 from tests.support import strategies as some
 
 NO_CUTS = {"score_threshold": 0.05, "nms_top_k": -1, "keep_top_k": -1, "background_label": -1, "nms_threshold": 0.5}
@@ -39,28 +47,11 @@ def test_recordings_give_paddles_rows(name, suffix, options):
     some.kinds,
     st.integers(1, 70) | st.sampled_from([900, 2500]),
     st.booleans(),
-    st.fixed_dictionaries(
-        {
-            "score_threshold": st.sampled_from([0.0, 0.5]),
-            "nms_top_k": st.sampled_from([-1, 0, 3, 500]),
-            "keep_top_k": st.sampled_from([-1, 1, 20, 400]),
-            "nms_threshold": some.thresholds,
-            "normalized": st.booleans(),
-            "nms_eta": st.sampled_from([1.0, 1.1, 0.999, 0.9, 0.3]),
-            "background_label": st.integers(-1, 4),
-        }
-    ),
+    PADDLE_MULTICLASS_NMS.any_options(nms_threshold=some.thresholds),
 )
 def test_live_multiclass_nms_on_inputs_full_of_ties(seed, kind, rows, flips, options):
     pytest.importorskip("paddle")
-    rng = np.random.default_rng(seed)
-    boxes = scenes.KINDS[kind](2 * rows, rng).astype(np.float32).reshape(2, rows, 4)
-    if flips:
-        boxes[:, ::7] = boxes[:, ::7, [2, 3, 0, 1]]
-    scores = scenes.scores((2, 4, rows), rng, 6)
-    expected = runtimes.paddle_multiclass_nms(boxes, scores, **options)()
-    for actual, wanted in zip(multiclass_nms(boxes, scores, **options), expected, strict=True):
-        np.testing.assert_array_equal(actual, wanted.numpy(), strict=True)
+    PADDLE_MULTICLASS_NMS.assert_agrees_live(seed, options, kind=kind, rows=rows, flips=flips)
 
 
 def test_an_image_with_nothing_has_a_count_of_zero():
@@ -85,26 +76,14 @@ def test_shapes_must_agree():
         multiclass_nms(np.ones((1, 5, 4)), np.ones((1, 5, 3)), **NO_CUTS)
 
 
-@pytest.mark.parametrize("variance", ["tensor", "numbers", "absent"])
+@pytest.mark.parametrize("variance", VARIANCES)
 @pytest.mark.parametrize("normalized", [True, False])
-@pytest.mark.parametrize(
-    ("code_type", "axis"), [("encode_center_size", 0), ("decode_center_size", 0), ("decode_center_size", 1)]
-)
+@pytest.mark.parametrize(("code_type", "axis"), CODINGS)
 def test_live_box_coder(variance, normalized, code_type, axis):
     pytest.importorskip("paddle")
-    rng = np.random.default_rng(0)
-    for count, others in ((1, 1), (17, 3), (150, 5), (3, 150)):
-        priors = scenes.uniform(count, rng).astype(np.float32)
-        variances = {
-            "tensor": np.float32(rng.uniform(0.1, 0.3, (count, 4))),
-            "numbers": [0.1, 0.2, 0.3, 0.4],
-            "absent": None,
-        }
-        shape = (count, others, 4) if axis else (others, count, 4)
-        target = np.float32(scenes.uniform(others, rng) if "encode" in code_type else rng.normal(size=shape))
-        arguments = priors, variances[variance], target, code_type, normalized, axis
-        expected = runtimes.paddle_box_coder(*arguments)().numpy()
-        np.testing.assert_allclose(box_coder(*arguments), expected, rtol=1e-6, atol=2e-4, strict=True)
+    coding = {"variance": variance, "code_type": code_type, "axis": axis}
+    for priors, targets in ((1, 1), (17, 3), (150, 5), (3, 150)):
+        PADDLE_BOX_CODER.assert_agrees_live(0, {"box_normalized": normalized}, priors=priors, targets=targets, **coding)
 
 
 def test_box_coder_gives_the_recorded_faces():
@@ -135,28 +114,10 @@ def test_box_coder_names_bad_arguments(name, value):
         box_coder(**valid | {name: value})
 
 
-@given(
-    some.seeds,
-    st.sampled_from(["clustered", "uniform", "pile", "identical"]),
-    st.integers(1, 300),
-    st.tuples(
-        st.sampled_from([0.0, 0.5]), st.sampled_from([0.0, 0.3]), st.sampled_from([-1, 20]), st.sampled_from([-1, 30]),
-        st.booleans(), st.sampled_from([2.0, 0.5]), st.integers(-1, 2), st.booleans(),
-    ),
-)  # fmt: skip
+@given(some.seeds, st.sampled_from(MATRIX_KINDS), st.integers(1, 300), PADDLE_MATRIX_NMS.any_options())
 def test_live_matrix_nms(seed, kind, rows, options):
-    paddle = pytest.importorskip("paddle")
-    rng = np.random.default_rng(seed)
-    boxes, scores = np.float32(scenes.KINDS[kind](2 * rows, rng)).reshape(2, rows, 4), scenes.scores((2, 3, rows), rng)
-    expected = paddle.vision.ops.matrix_nms(
-        paddle.to_tensor(boxes), paddle.to_tensor(scores), *options, return_index=True
-    )
-    ours, theirs = matrix_nms(boxes, scores, *options, return_index=True), [output.numpy() for output in expected]
-    np.testing.assert_array_equal(ours[1], theirs[1], strict=True)
-    np.testing.assert_allclose(ours[0][:, 1], theirs[0][:, 1], rtol=1e-5)
-    # Paddle leaves equal scores to an unstable sort.
-    ours, theirs = (np.unique(np.column_stack([index, found]), axis=0) for found, _, index in (ours, theirs))
-    np.testing.assert_allclose(ours, theirs, rtol=1e-5)
+    pytest.importorskip("paddle")
+    PADDLE_MATRIX_NMS.assert_agrees_live(seed, options, kind=kind, rows=rows)
 
 
 @given(

@@ -5,7 +5,8 @@ from hypothesis import strategies as st
 
 import boxcull as bc
 from boxcull.compat import acl, tflite
-from tests.support import data, litert, scenes
+from tests.compat.comparisons import TFLITE_POSTPROCESS, undecoded
+from tests.support import data, scenes
 from tests.support import strategies as some
 
 OPTIONS = {
@@ -22,12 +23,6 @@ OPTIONS = {
 both_dialects = pytest.mark.parametrize(
     "operator", [acl.detection_postprocess, tflite.detection_postprocess], ids=["acl", "tflite"]
 )
-
-
-def undecoded(boxes, scores):
-    """Inputs that decode to the given corners, with a background column before the scores."""
-    anchors = bc.boxes.convert(np.float32(boxes), "xyxy", "cxcywh")
-    return np.zeros((1, len(boxes), 4), np.float32), np.pad(np.float32([scores]), ((0, 0), (0, 0), (1, 0))), anchors
 
 
 @data.each_vector("acl.detection_postprocess", "tflite.detection_postprocess")
@@ -53,35 +48,14 @@ def test_ssd_gives_the_recorded_rows(operator, mode):
 @given(
     some.seeds,
     st.integers(1, 200),
+    st.integers(1, 20),
+    st.sampled_from(["float32", "uint8"]),
     st.booleans(),
-    st.booleans(),
-    st.fixed_dictionaries(
-        {
-            "num_classes": st.integers(1, 20),
-            "max_detections": st.sampled_from([1, 10, 100]),
-            "max_classes_per_detection": st.integers(1, 3),
-            "nms_score_threshold": st.sampled_from([0.0, 0.25, 0.9]),
-            "nms_iou_threshold": st.sampled_from([0.1, 0.5, 1.0]),
-            "use_regular_nms": st.booleans(),
-            "detections_per_class": st.sampled_from([1, 3, 100]),
-        }
-    ),
+    TFLITE_POSTPROCESS.any_options(),
 )
-def test_live_litert_on_inputs_full_of_ties(seed, rows, quantized, background, changes):
+def test_live_litert_on_inputs_full_of_ties(seed, rows, classes, dtype, background, options):
     pytest.importorskip("ai_edge_litert")
-    rng, options = np.random.default_rng(seed), OPTIONS | changes
-    anchors = bc.boxes.convert(scenes.clustered(rows, rng).astype(np.float32), "xyxy", "cxcywh")
-    scores = scenes.scores((1, rows, options["num_classes"] + background), rng, 8)
-    tensors = rng.normal(size=(1, rows, 4)).astype(np.float32), scores, anchors
-    if quantized:
-        tensors = [scenes.quantize(tensor, np.uint8) for tensor in tensors]
-    theirs = litert.DetectionPostProcess(*tensors, **options)
-    theirs.invoke()
-    ours, expected = list(tflite.detection_postprocess(*tensors, **options)), list(theirs.outputs())
-    if options["max_classes_per_detection"] > 1 and not options["use_regular_nms"]:
-        del ours[1], expected[1]  # LiteRT leaves the order of a box's equal classes to an unstable sort
-    for actual, wanted in zip(ours, expected, strict=True):
-        np.testing.assert_array_equal(actual, wanted, strict=True)
+    TFLITE_POSTPROCESS.assert_agrees_live(seed, options, rows=rows, classes=classes, dtype=dtype, background=background)
 
 
 @both_dialects

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 from hypothesis import given
-from hypothesis import strategies as st
 
 from boxcull.compat.torchvision import batched_nms, nms
+from tests.compat.comparisons import TORCHVISION_BATCHED_NMS, TORCHVISION_NMS
 from tests.support import scenes
 from tests.support import strategies as some
 
@@ -21,16 +21,22 @@ def test_classes_never_meet():
     ).tolist() == [0, 1]
 
 
-@given(st.builds(scenes.scene, some.kinds, some.sizes, some.seeds, some.reals, some.score_levels), some.thresholds)
-def test_live_torchvision(scene, threshold):
-    torch, ops = pytest.importorskip("torch"), pytest.importorskip("torchvision.ops")
-    boxes, scores = map(torch.from_numpy, scene)
-    boxes[::9] = boxes[::9, [2, 1, 0, 3]]
-    assert torch.equal(nms(boxes, scores, threshold), ops.nms(boxes, scores, threshold))
+@given(some.seeds, some.kinds, some.sizes, some.reals, some.score_levels, some.thresholds)
+def test_live_torchvision(seed, kind, rows, dtype, levels, threshold):
+    pytest.importorskip("torchvision")
+    options = {"iou_threshold": threshold}
+    TORCHVISION_NMS.assert_agrees_live(seed, options, kind=kind, rows=rows, dtype=dtype, levels=levels)
 
 
-def test_live_torchvision_with_classes():
+@pytest.mark.parametrize("rows", [300, 1500])
+def test_live_torchvision_with_classes(rows):
+    pytest.importorskip("torchvision")
+    TORCHVISION_BATCHED_NMS.assert_agrees_live(0, {"iou_threshold": 0.4}, kind="clustered", rows=rows)
+
+
+def test_live_tensors_come_back_as_tensors():
     torch, ops = pytest.importorskip("torch"), pytest.importorskip("torchvision.ops")
     boxes, scores = map(torch.from_numpy, scenes.scene("clustered", 1500))
     labels = torch.arange(1500) % 4
+    assert torch.equal(nms(boxes, scores, 0.4), ops.nms(boxes, scores, 0.4))
     assert torch.equal(batched_nms(boxes, scores, labels, 0.4), ops.batched_nms(boxes, scores, labels, 0.4))

@@ -1,4 +1,4 @@
-"""Other runtimes' operators, each built ahead so that a call runs the operator alone."""
+"""Other runtimes' operators. Those that the benchmark times are built ahead, and returned as a function to call."""
 
 import numpy as np
 
@@ -55,3 +55,25 @@ def onnxruntime_nms(boxes, scores, most, iou_threshold, score_threshold=None, ce
     session = onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
     feeds = {"boxes": boxes, "scores": scores}
     return lambda: session.run(None, feeds)[0]
+
+
+def paddle_matrix_nms(bboxes, scores, **options):
+    import paddle
+
+    outputs = paddle.vision.ops.matrix_nms(paddle.to_tensor(bboxes), paddle.to_tensor(scores), **options)
+    return tuple(output.numpy() for output in outputs)
+
+
+def opencv_dnn(function, /, **arguments):
+    import cv2
+
+    lists = {name: np.asarray(arguments[name]).tolist() for name in ("bboxes", "scores")}
+    return getattr(cv2.dnn, function)(**arguments | lists)
+
+
+def torchvision_ops(function, /, iou_threshold, **arrays):
+    import torch
+    from torchvision import ops
+
+    tensors = {name: torch.from_numpy(array) for name, array in arrays.items()}
+    return getattr(ops, function)(**tensors, iou_threshold=iou_threshold).numpy()
