@@ -1,12 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo native test lint benchmark
 
-demo: .venv/.boxcull
+demo: native
 	$(BIN)/boxcull demo
 
-test: .venv/.test
+# Compiles only the kernels that have changed.
+native: .venv/.boxcull
+	$(BIN)/python -m toolchain
+
+test: .venv/.test native
 	$(BIN)/pytest -n auto --maxprocesses 4
 
 lint: .venv/.lint
@@ -15,18 +19,19 @@ lint: .venv/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: .venv/.peers
+benchmark: .venv/.peers native
 	$(BIN)/python -m benchmarks $(CASES)
 
 # Each stamp file records one finished install.
 .venv/.boxcull: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
-	$(BIN)/pip install --quiet --editable .
+	$(BIN)/pip install --quiet --no-compile --group build
+	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
 .venv/.test: .venv/.boxcull
-	$(BIN)/pip install --quiet --editable '.[all]' --group test
+	$(BIN)/pip install --quiet --no-build-isolation --editable '.[all]' --group test
 	touch $@
 
 .venv/.lint: .venv/.test

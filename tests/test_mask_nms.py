@@ -4,7 +4,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxcull as bc
-from boxcull.engine import shapes
 from tests.reference import variants as reference
 from tests.support import scenes
 from tests.support import strategies as some
@@ -46,8 +45,7 @@ def test_against_the_reference(scene, classes, threshold, limit, overlap, dtype,
     np.testing.assert_array_equal(keep, expected_rows(masks, scores, threshold, labels, overlap)[:limit])
 
 
-def test_masks_packed_in_several_calls(monkeypatch):
-    monkeypatch.setattr(shapes, "_PIXELS_PER_CALL", 20_000)
+def test_any_value_but_zero_counts_as_set():
     masks, scores = scenes.masks(60, (50, 100))
     np.testing.assert_array_equal(
         bc.mask_nms(masks * np.uint8(255), scores), expected_rows(masks, scores, 0.5, np.zeros(60))

@@ -81,7 +81,7 @@ def test_labels_meet_only_if_asked():
 def test_a_random_scene_comes_back_exactly_in_any_order_of_tiles(monkeypatch, seed, rows_at_a_time):
     monkeypatch.setattr(matching, "_ROWS_AT_A_TIME", rows_at_a_time)
     monkeypatch.setattr("boxcull.tiles.joining._ROWS_AT_A_TIME", rows_at_a_time)
-    monkeypatch.setattr("boxcull.engine.seams._PAIRS_AT_A_TIME", rows_at_a_time)
+    monkeypatch.setattr("boxcull._engine.seams._PAIRS_AT_A_TIME", rows_at_a_time)
     random = np.random.default_rng(seed)
     corners = random.integers(0, 64 * 900, (1500, 2)) / 64
     boxes = np.hstack((corners, corners + np.round(np.exp(random.uniform(1, 5.5, corners.shape))))).clip(0, 1000)

@@ -3,20 +3,20 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from boxcull import anchors, boxes, coders, compat, detector, draw, files, heads, onnx, tflite, tiles
-    from boxcull.decay import matrix_nms, soft_nms
+    from boxcull._engine.code import instruction_set
+    from boxcull._engine.threads import get_num_threads, set_num_threads
     from boxcull.detections import Detections
     from boxcull.detector import Detector
-    from boxcull.engine.threads import get_num_threads, set_num_threads
     from boxcull.errors import InputError, MissingExtraError
-    from boxcull.fusion import fuse, merge
     from boxcull.letterbox import Letterbox
+    from boxcull.ops.decay import matrix_nms, soft_nms
+    from boxcull.ops.fusion import fuse, merge
+    from boxcull.ops.suppression import mask_nms, multiclass_nms, nms
     from boxcull.quantized import Quantized
-    from boxcull.suppression import mask_nms, multiclass_nms, nms
-    from boxcull.warming import warmup
 
 __all__ = [
     "Detections",
@@ -35,6 +35,7 @@ __all__ = [
     "fuse",
     "get_num_threads",
     "heads",
+    "instruction_set",
     "mask_nms",
     "matrix_nms",
     "merge",
@@ -45,7 +46,6 @@ __all__ = [
     "soft_nms",
     "tflite",
     "tiles",
-    "warmup",
 ]
 
 # Names load on first use, so that a program pays only for what it calls. Those not listed are modules.
@@ -56,16 +56,16 @@ _HOMES = {
     "Letterbox": "letterbox",
     "MissingExtraError": "errors",
     "Quantized": "quantized",
-    "fuse": "fusion",
-    "get_num_threads": "engine.threads",
-    "mask_nms": "suppression",
-    "matrix_nms": "decay",
-    "merge": "fusion",
-    "multiclass_nms": "suppression",
-    "nms": "suppression",
-    "set_num_threads": "engine.threads",
-    "soft_nms": "decay",
-    "warmup": "warming",
+    "fuse": "ops.fusion",
+    "get_num_threads": "_engine.threads",
+    "instruction_set": "_engine.code",
+    "mask_nms": "ops.suppression",
+    "matrix_nms": "ops.decay",
+    "merge": "ops.fusion",
+    "multiclass_nms": "ops.suppression",
+    "nms": "ops.suppression",
+    "set_num_threads": "_engine.threads",
+    "soft_nms": "ops.decay",
 }
 
 

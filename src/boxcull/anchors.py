@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import FLOAT32, ArrayLike
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import FLOAT32, ArrayLike
 from boxcull.errors import InputError
 
 __all__ = ["cell", "grid", "map_sizes", "multiscale", "points", "priors", "ssd"]

@@ -4,14 +4,20 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import formats, inputs, options, rules
-from boxcull.arrays import ArrayLike, returned_like
-from boxcull.engine import coding, pairs, shapes
-from boxcull.kernels.settings import CORNERS
+from boxcull import formats
+from boxcull._checks import inputs, options, rules
+from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._engine import coding, lists
+from boxcull._engine.code import native
+from boxcull._engine.settings import CORNERS, Reformatting
 
 __all__ = ["clip", "convert", "overlap"]
 
-_WORTH_A_KERNEL = 4000  # numbers; fewer take NumPy some microseconds, and spare a short script from loading Numba
+_BETWEEN_UPRIGHT = {
+    (source, target): Reformatting(source_code, target_code, (source == "yxyx") != (target == "yxyx"))
+    for source, source_code in rules.BOX_FORMATS.items()
+    for target, target_code in rules.BOX_FORMATS.items()
+}
 
 
 def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
@@ -21,11 +27,10 @@ def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
     """
     width = options.choice("in_format", in_format, formats.WIDTHS)
     options.choice("out_format", out_format, formats.WIDTHS)
-    given = inputs.box_array("boxes", boxes, width)
-    if given.size < _WORTH_A_KERNEL or in_format == out_format or formats.WIDTHS[out_format] + width > 8:
-        return returned_like(formats.convert(given, in_format, out_format), boxes)
-    codes = rules.BOX_FORMATS[in_format], rules.BOX_FORMATS[out_format]
-    return returned_like(coding.reformat(given, *codes, swap_axes="yxyx" in (in_format, out_format)), boxes)
+    numbers, how = inputs.box_array("boxes", boxes, width), _BETWEEN_UPRIGHT.get((in_format, out_format))
+    return returned_like(
+        coding.reformat(numbers, how) if how else formats.convert(numbers, in_format, out_format), boxes
+    )
 
 
 def overlap(
@@ -41,19 +46,27 @@ def overlap(
     A box of no area overlaps nothing. DIoU is negative for boxes that lie apart.
     """
     rule, _, width = rules.for_any_boxes(0.0, None, overlap, box_format, pixel_offset, "raise")
-    matrix_of = pairs.overlap_matrix if width == 4 else shapes.rotated_overlap_matrix
-    return returned_like(
-        matrix_of(inputs.box_list("first", first, width), inputs.box_list("second", second, width), rule), first
-    )
+    rows, columns = inputs.box_list("first", first, width), inputs.box_list("second", second, width)
+    inputs.check_size("the result", len(rows) * len(columns))
+    lists.check_boxes(rows, rule, "row {} of first".format)
+    lists.check_boxes(columns, rule, "row {} of second".format)
+    real = np.promote_types(rows.dtype, columns.dtype)
+    matrix = (np.empty if width == 4 else np.zeros)((len(rows), len(columns)), real)
+    native.overlap_matrix(rows.astype(real, copy=False), columns.astype(real, copy=False), rule, matrix)
+    return returned_like(matrix, first)
 
 
 def clip(boxes: ArrayLike, size: tuple[int, int], *, box_format: str = "xyxy") -> Any:
     """`boxes` [..., 4] cut to an image of `size`, which is (height, width), as a new float array."""
     code = options.choice("box_format", box_format, rules.BOX_FORMATS)
     height, width = options.sequence("size", size, options.positive, 2)
-    given = inputs.box_array("boxes", boxes)
-    clipped = coding.reformat(given, code, code, False, (width, height) if box_format == "yxyx" else (height, width))
+    numbers, (max_x, max_y) = (
+        inputs.box_array("boxes", boxes),
+        (height, width) if box_format == "yxyx" else (width, height),
+    )
+    clipped = coding.reformat(numbers, Reformatting(code, code, max_x=max_x, max_y=max_y))
     if code != CORNERS:  # the way there and back would round the boxes that lie inside
-        inside = (clipped == coding.reformat(given, code, code, False)).all(axis=-1, keepdims=True)
-        clipped = np.where(inside, given, clipped)
+        corners = coding.reformat(numbers, Reformatting(code, CORNERS))
+        inside = (clipped == coding.reformat(corners, Reformatting(CORNERS, code))).all(axis=-1, keepdims=True)
+        clipped = np.where(inside, numbers, clipped)
     return returned_like(clipped, boxes)

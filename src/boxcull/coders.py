@@ -7,11 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import formats, inputs, options, rules
-from boxcull.arrays import FLOAT64, ArrayLike, returned_like
-from boxcull.engine import coding
+from boxcull import formats
+from boxcull._checks import inputs, options, rules
+from boxcull._checks.arrays import FLOAT64, ArrayLike, returned_like
+from boxcull._engine import coding
+from boxcull._engine.code import native
+from boxcull._engine.settings import CENTER_SIZE, CORNERS, LOG_SIZE, PLAIN_SIZE, Coding, Repeats
 from boxcull.errors import InputError
-from boxcull.kernels.settings import CENTER_SIZE, CORNERS, LOG_SIZE, PLAIN_SIZE, Coding
 
 __all__ = ["RCNN_MAX_LOG_SIZE", "CenterSize", "Distance"]
 
@@ -68,9 +70,7 @@ class CenterSize:
     def clipping_to(self, size: tuple[int, int]) -> Coding:
         """`settings` that also clamp the boxes to an image of (height, width)."""
         settings = self.settings()
-        return settings._replace(
-            clip=True, max_x=size[1] - settings.pixel_offset, max_y=size[0] - settings.pixel_offset
-        )
+        return settings._replace(max_x=size[1] - settings.pixel_offset, max_y=size[0] - settings.pixel_offset)
 
     def factors(self) -> np.ndarray:
         """float64 [1, 4]: the variances or weights."""
@@ -90,15 +90,13 @@ class CenterSize:
         """The deltas that decode to xyxy `boxes` [..., 4]. For all pairs, pass `boxes[:, None]`."""
         return self._code("boxes", boxes, anchors, encode=True)
 
-    def _code(self, name: str, given: ArrayLike, anchors: ArrayLike, encode: bool) -> Any:
-        source, anchors = inputs.box_array(name, given), self.prepared(inputs.box_array("anchors", anchors))
+    def _code(self, name: str, values: ArrayLike, anchors: ArrayLike, encode: bool) -> Any:
+        source, anchors = inputs.box_array(name, values), self.prepared(inputs.box_array("anchors", anchors))
         shape = _broadcast_shape(name, source.shape, "anchors", anchors.shape)
         (source, source_repeat), (anchors, anchor_repeat) = _cycle(source, shape), _cycle(anchors, shape)
-        result = coding.code(
-            shape, source, anchors, self.factors(), self.settings(),
-            encode=encode, source_repeat=source_repeat, anchor_repeat=anchor_repeat,
-        )  # fmt: skip
-        return returned_like(result, given)
+        repeats = Repeats(source_repeat, anchor_repeat)
+        result = coding.code(shape, source, anchors, self.factors(), self.settings(), repeats, encode=encode)
+        return returned_like(result, values)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -133,11 +131,11 @@ class Distance:
             raise inputs.wrong_shape("distances", "[..., N, 4] or [..., N, 4 * bins]", values.shape)
         weights = self.weights_for("distances", values.shape[-1])
         inputs.check_size("distances", values.size)
-        shape = (*values.shape[:-1], 4)
-        cells = np.broadcast_to(_cells(points, strides, values), shape).reshape(-1, 4)
-        logits = coding.new_logits(values.shape[-1], len(cells), values.dtype)
-        logits[:, : len(cells)] = values.reshape(-1, values.shape[-1]).T
-        return returned_like(coding.decode_distances(logits, weights, cells).reshape(shape), distances)
+        cells, boxes = _cells(points, strides, values), np.empty((*values.shape[:-1], 4), values.dtype)
+        if boxes.size:
+            logits = values.reshape(-1, values.shape[-1])
+            native.decode_distances(logits, weights.astype(values.dtype), cells, boxes.reshape(-1, 4))
+        return returned_like(boxes, distances)
 
     def encode(self, boxes: ArrayLike, points: ArrayLike, strides: ArrayLike = 1.0) -> Any:
         """The distances [..., N, 4] that decode to xyxy `boxes` [..., N, 4]."""
@@ -176,9 +174,9 @@ def _broadcast_shape(name: str, shape: tuple[int, ...], other_name: str, other: 
 
 def _cycle(array: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, int]:
     """`array` and how often each box repeats, such that cycling through it broadcasts it to `shape`."""
-    own = (1,) * (len(shape) - array.ndim) + array.shape[:-1]
-    varying = [axis for axis, size in enumerate(own) if size != 1] or [0]
+    sizes = (1,) * (len(shape) - array.ndim) + array.shape[:-1]
+    varying = [axis for axis, size in enumerate(sizes) if size != 1] or [0]
     span = slice(varying[0], varying[-1] + 1)
-    if own[span] == shape[:-1][span]:
+    if sizes[span] == shape[:-1][span]:
         return array, math.prod(shape[span.stop : -1])
     return np.broadcast_to(array, shape), 1

@@ -5,8 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
-from boxcull import formats, inputs, options
-from boxcull.arrays import INT64, ArrayLike, as_array
+from boxcull import formats
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import INT64, ArrayLike, as_array
 from boxcull.errors import InputError, MissingExtraError
 
 _ARRAYS = ("boxes", "scores", "labels", "indices", "masks", "keypoints")

@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from boxcull import formats, inputs, options
-from boxcull.arrays import ArrayLike, as_array, returned_like
+from boxcull import formats
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike, as_array, returned_like
+from boxcull._engine import resize
 from boxcull.detections import Detections, assembled
-from boxcull.engine import resize
 from boxcull.errors import InputError
 
 _ROUNDINGS: dict[str, Callable[[float], int]] = {

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from boxcull.arrays import FLOAT32, ArrayLike, as_array
+from boxcull._checks.arrays import FLOAT32, ArrayLike, as_array
 from boxcull.errors import InputError
 
 _FLOAT32_RANGE = float(np.finfo(np.float32).tiny), float(np.finfo(np.float32).max)
@@ -19,24 +19,26 @@ class Quantized:
     It is accepted wherever a tensor is, and `numpy.asarray` gives the real values.
     """
 
-    __slots__ = ("_affine", "_axis", "_values")
+    # Heads read `_stored` and `_signature`, which is all that a plan depends on, with no call of a property.
+    __slots__ = ("_affine", "_axis", "_signature", "_stored", "_values")
 
     def __init__(self, values: ArrayLike, scale: ArrayLike, zero_point: ArrayLike = 0, axis: int | None = None) -> None:
         self._values = values = as_array("Quantized values", values, "iu")
         self._axis = axis = None if axis is None else _checked_axis(axis, values.ndim)
         if type(scale) is float and type(zero_point) is int:  # made once per frame, so worth a short cut
-            _check_pair(scale, zero_point, values.dtype)
+            _check_scale(scale)
+            _check_zero_point(zero_point, values.dtype)
             self._affine = np.array((scale, zero_point), FLOAT32).reshape(2, 1)
-            return
-        scales, zero_points = (
-            _per_channel("scale", scale, values, axis),
-            _per_channel("zero_point", zero_point, values, axis),
+        else:
+            self._affine = _affine_of(scale, zero_point, values, axis)
+        coarse_steps = (self._affine[0] > 1).tobytes() if self._affine.size > 2 else self._affine.item(0) > 1
+        self._stored, self._signature = (
+            (values, self._affine),
+            (values.shape, values.strides, values.dtype, axis, coarse_steps),
         )
-        channels = max(len(scales), len(zero_points))
-        pairs = scales * (channels // len(scales)), zero_points * (channels // len(zero_points))
-        for pair in set(zip(*pairs, strict=True)):
-            _check_pair(*pair, values.dtype)
-        self._affine = np.array(pairs, FLOAT32)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Quantized, (self._values, self.scale, self.zero_point, self._axis)
 
     @property
     def values(self) -> np.ndarray:
@@ -87,17 +89,34 @@ def _checked_axis(axis: Any, ndim: int) -> int:
     return int(axis) % ndim
 
 
-def _per_channel(name: str, given: ArrayLike, values: np.ndarray, axis: int | None) -> list[float]:
+def _per_channel(name: str, given: ArrayLike, values: np.ndarray, axis: int | None) -> np.ndarray:
     array = as_array(name, given)
     if array.size != 1 and (axis is None or array.shape != (values.shape[axis],) or array.size == 0):
         wanted = "unless `axis` is given" if axis is None else f"or {values.shape[axis]} for axis {axis}"
         raise InputError(f"{name} must be one number, {wanted}; got shape {list(array.shape)}")
-    return array.ravel().tolist()
+    return array.ravel()
 
 
-def _check_pair(scale: float, zero_point: float, dtype: np.dtype) -> None:
+def _affine_of(scale: ArrayLike, zero_point: ArrayLike, values: np.ndarray, axis: int | None) -> np.ndarray:
+    scales, zero_points = (
+        _per_channel("scale", scale, values, axis),
+        _per_channel("zero_point", zero_point, values, axis),
+    )
+    for extreme in (scales.min(), scales.max()) if len(scales) > 1 else scales:  # both are NaN if any is
+        _check_scale(extreme.item())
+    for distinct in set(zero_points.tolist()):
+        _check_zero_point(distinct, values.dtype)
+    affine = np.empty((2, max(len(scales), len(zero_points))), FLOAT32)
+    affine[0], affine[1] = scales, zero_points
+    return affine
+
+
+def _check_scale(scale: float) -> None:
     if not _FLOAT32_RANGE[0] <= scale <= _FLOAT32_RANGE[1]:
         raise InputError(f"scale must be positive and finite, got {scale}")
+
+
+def _check_zero_point(zero_point: float, dtype: np.dtype) -> None:
     lowest, highest = _INTEGER_RANGES[dtype]
     if not lowest <= zero_point <= highest or zero_point != math.floor(zero_point):
         raise InputError(f"zero_point must be a whole number from {lowest} to {highest} for {dtype}, got {zero_point}")

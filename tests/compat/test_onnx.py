@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxcull as bc
+from boxcull._engine import threads
 from boxcull.compat.onnx import non_max_suppression
-from boxcull.engine import classwise, threads
 from tests.compat.comparisons import ONNX_NMS
 from tests.reference import suppression as reference
 from tests.support import data, scenes
@@ -43,7 +43,7 @@ def test_live_onnxruntime_on_inputs_full_of_ties(seed, kind, scene, options):
 @pytest.mark.parametrize(("most", "rows"), [(1, 63), (5, 700), (60, 700), (2**40, 333)])
 @pytest.mark.parametrize(("dtype", "order"), [(np.float32, "C"), (np.float64, "F")])
 def test_each_class_is_a_plain_nms_in_which_a_nan_never_passes(monkeypatch, kind, most, rows, dtype, order):
-    monkeypatch.setattr(threads, "_BYTES_WORTH_A_THREAD", 8000)
+    monkeypatch.setattr(threads, "BYTES_WORTH_A_THREAD", 8000)
     rng = np.random.default_rng(rows)
     boxes = np.array([scenes.KINDS[kind](rows, rng) for _ in range(3)], dtype)
     scores = np.array(rng.integers(0, 200, (3, 2, rows)) / 200, dtype, order=order)
@@ -67,9 +67,9 @@ def test_only_a_candidate_must_have_a_finite_box():
 
 def test_too_many_selected_boxes_are_refused(monkeypatch):
     boxes, scores = np.zeros((1, 10, 4)), np.ones((1, 3, 10))
-    monkeypatch.setattr(classwise, "MAX_CANDIDATES", 30)
+    monkeypatch.setattr("boxcull.compat.onnx.MAX_CANDIDATES", 30)
     assert len(non_max_suppression(boxes, scores, 10)) == 30
-    monkeypatch.setattr(classwise, "MAX_CANDIDATES", 15)
+    monkeypatch.setattr("boxcull.compat.onnx.MAX_CANDIDATES", 15)
     with pytest.raises(bc.InputError, match="at most 15 boxes"):
         non_max_suppression(boxes, scores, 10)
 

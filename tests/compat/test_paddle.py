@@ -130,11 +130,9 @@ def test_live_matrix_nms(seed, kind, rows, options):
 )  # fmt: skip
 def test_the_limit_of_matrix_nms_cuts_only_the_end_of_each_images_rows(seed, kind, options):
     rng, (threshold, floor, top_k, limit, gaussian) = np.random.default_rng(seed), options
-    boxes = np.float32(scenes.KINDS[kind](300, rng)).reshape(3, 100, 4)
-    scores = scenes.scores((3, 3, 100), rng, 30) - np.float32([0, 0.5, 2])[:, None, None]
+    boxes = np.float32(scenes.KINDS[kind](3000, rng)).reshape(3, 1000, 4)  # more than are looked at first
+    scores = scenes.scores((3, 3, 1000), rng, 30) - np.float32([0, 0.5, 2])[:, None, None]
     everything, counts, _ = matrix_nms(boxes, scores, threshold, floor, top_k, -1, gaussian)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("boxcull.engine.matrix._FIRST_WANTED", 1)
-        rows, _, _ = matrix_nms(boxes, scores, threshold, floor, top_k, limit, gaussian)
+    rows, _, _ = matrix_nms(boxes, scores, threshold, floor, top_k, limit, gaussian)
     expected = [own[:limit] for own in np.split(everything, counts.cumsum()[:-1])]
     np.testing.assert_array_equal(rows, np.concatenate(expected))

@@ -6,9 +6,9 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from boxcull.engine import threads as engine_threads
 
 import boxcull as bc
-from boxcull.engine import threads as engine_threads
 from tests.support import scenes
 
 HEAD = bc.heads.YoloV8(num_classes=80, max_detections=50)

@@ -59,7 +59,7 @@ def test_changing_the_callers_anchors_changes_nothing():
     [
         ({}, [(1, 4, 4), (1, 3, 2)], r"deltas must have shape \[B, 3, 4\]"),
         ({}, [(1, 3, 14), (1, 3, 2)], "num_keypoints=0"),
-        ({}, [(1, 3, 4), (1, 2, 3)], r"scores must have shape \[B, 3, C\]"),
+        ({}, [(1, 3, 4), (1, 2, 3)], r"scores must have shape \[B, 3, K\]"),
         ({}, [(1, 3, 4), (1, 3, 1)], "background='first'"),
         ({"num_classes": 4}, [(1, 3, 4), (1, 3, 4)], "4 classes and the background"),
         ({"input_size": 300}, [], "must be normalised"),

@@ -1,7 +1,7 @@
 import numpy as np
+from boxcull.engine import dense
 
 from boxcull import inputs
-from boxcull.engine import dense
 
 
 def test_every_float16_widens_exactly():

@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-
 from boxcull.kernels import vmath
 from boxcull.kernels.access import load, store
 from boxcull.kernels.jit import kernel, output, packed

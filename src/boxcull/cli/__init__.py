@@ -3,14 +3,13 @@
 Commands import the library inside their functions, so that `--help` stays quick.
 """
 
-import logging
 import sys
 from typing import Annotated
 
 import typer
 
 import boxcull
-from boxcull.cli import convert, demo, detect, fuse, inspect, nms, output, warmup
+from boxcull.cli import convert, demo, detect, fuse, inspect, nms, output
 from boxcull.errors import InputError, MissingExtraError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -20,7 +19,6 @@ app.command()(inspect.inspect)
 app.command()(convert.convert)
 app.command()(nms.nms)
 app.command()(fuse.fuse)
-app.command()(warmup.warmup)
 
 
 def _print_version(asked: bool) -> None:
@@ -38,20 +36,7 @@ def _options(
     """Exact, fast post-processing for object detectors."""
 
 
-class _CompileNotice(logging.Handler):
-    """Explains the wait, once, when the first kernel starts to compile."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        output.note(
-            "Compiling kernels for this processor. That takes some seconds, once; later runs load them from a cache."
-        )
-        self.setLevel(logging.CRITICAL)
-
-
 def main() -> None:
-    log = logging.getLogger("boxcull.compile")
-    log.setLevel(logging.INFO)
-    log.addHandler(_CompileNotice())
     try:
         app(prog_name="boxcull")
     except (InputError, MissingExtraError) as error:

@@ -71,7 +71,8 @@ def detect(
     pad_value: Annotated[int | None, _change("From 0 to 255.", "PIXEL")] = None,
 ) -> None:
     """Run a model on photos, and print, save or draw what it finds."""
-    from boxcull import files, heads, options, tiles
+    from boxcull import files, heads, tiles
+    from boxcull._checks import options
     from boxcull.cli import detect_run
     from boxcull.detector import Detector, cluster, find_photos
 

@@ -127,8 +127,6 @@ class Run:
         return FAILED if self._failed else 0
 
     def _go_through(self, executor: Executor | None) -> float:
-        with contextlib.suppress(InputError):
-            self._detector(np.zeros((2, 3, 3), np.uint8))  # loads the kernels, which is no photo's time
         start = time.perf_counter()
         photos, is_tiled = self._photos, bool(self._tiling)
         with _progress_bar(len(photos) > 1 or is_tiled) as bar:

@@ -6,18 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import FLOAT32, ArrayLike, returned_like
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._engine import coding
+from boxcull._engine.code import native
+from boxcull._engine.settings import CORNERS, SKIP_NAN_SCORES, Coding, Repeats, Rule, ScoreFilter
 from boxcull.coders import RCNN_MAX_LOG_SIZE
 from boxcull.compat.postprocess import DetectionPostProcess
-from boxcull.engine import coding, flat
 from boxcull.errors import InputError
-from boxcull.kernels.settings import CORNERS, SKIP_NAN_SCORES, Coding, Rule
 from boxcull.quantized import Quantized
 
 __all__ = ["bounding_box_transform", "detection_postprocess", "non_max_suppression"]
 
-detection_postprocess = DetectionPostProcess(FLOAT32, lenient=False).detection_postprocess
+detection_postprocess = DetectionPostProcess(in_float64=False, lenient=False).detection_postprocess
 
 
 def non_max_suppression(
@@ -32,7 +33,7 @@ def non_max_suppression(
     rule = Rule(options.number("nms_threshold", nms_threshold, 0, 1), limit=size)
     corners = inputs.box_list("boxes", boxes)
     scores = inputs.score_list("scores", scores, len(corners))
-    rows = flat.suppress(corners, scores, inputs.NO_LABELS, threshold, True, rule, SKIP_NAN_SCORES)
+    rows = native.nms(corners, scores, inputs.NO_LABELS, ScoreFilter(threshold, True, SKIP_NAN_SCORES), rule)
     padded = np.empty(size, np.int32)
     padded[: len(rows)], padded[len(rows) :] = rows, -1
     return returned_like(padded, boxes)
@@ -67,7 +68,6 @@ def bounding_box_transform(
         pixel_offset=1.0,
         far_corner_offset=float(options.flag("correct_transform_coords", correct_transform_coords)),
         max_log_size=options.number("bbox_xform_clip", bbox_xform_clip),
-        clip=True,
         max_x=max(max_x, 0.0),
         max_y=max(max_y, 0.0),
     )
@@ -86,7 +86,7 @@ def bounding_box_transform(
         anchors = anchors if factor == 1 else anchors / factor
         offsets = offsets.astype(anchors.dtype, copy=False)
         result = coding.code(
-            offsets.shape, offsets, anchors, np.array(divisors), settings, anchor_repeat=offsets.shape[1] // 4
+            offsets.shape, offsets, anchors, np.array(divisors), settings, Repeats(anchors=offsets.shape[1] // 4)
         )
         if rescales and factor != 1:
             result *= factor

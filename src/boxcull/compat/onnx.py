@@ -3,24 +3,35 @@
 import math
 from typing import Any
 
-from boxcull import inputs, options
-from boxcull.arrays import ArrayLike, returned_like
-from boxcull.engine import classwise
-from boxcull.kernels.settings import CENTER_SIZE, FLIPPED_IS_SORTED, Rule
+import numpy as np
+
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._engine import threads
+from boxcull._engine.code import native
+from boxcull._engine.problems import too_many_kept
+from boxcull._engine.settings import (
+    CENTER_SIZE,
+    FLIPPED_IS_SORTED,
+    MAX_CANDIDATES,
+    MAX_ROWS,
+    SKIP_NAN_SCORES,
+    Rule,
+    ScoreFilter,
+)
 
 __all__ = ["non_max_suppression"]
 
 
 @options.remembered
-def _plan(most: Any, iou_threshold: Any, score_threshold: Any, center_point_box: Any) -> tuple[float, bool, Rule]:
-    """The score threshold, whether a score equal to it passes, and the rule."""
+def _plan(most: Any, iou_threshold: Any, score_threshold: Any, center_point_box: Any) -> tuple[ScoreFilter, Rule]:
     most = 0 if most is None else options.whole("max_output_boxes_per_class", most, -math.inf)
     threshold = 0.0 if iou_threshold is None else options.number("iou_threshold", iou_threshold, 0, 1)
     rule = Rule(threshold, limit=min(max(most, 0), options.NO_LIMIT))
     centered = options.flag("center_point_box", center_point_box)
     rule = rule._replace(box_format=CENTER_SIZE) if centered else rule._replace(flipped=FLIPPED_IS_SORTED)
     floor = -math.inf if score_threshold is None else options.number("score_threshold", score_threshold)
-    return floor, score_threshold is None, rule
+    return ScoreFilter(floor, score_threshold is None, SKIP_NAN_SCORES), rule
 
 
 def non_max_suppression(
@@ -44,4 +55,24 @@ def non_max_suppression(
     batch, count, _ = corners.shape
     if values.ndim != 3 or values.shape[::2] != (batch, count):
         raise inputs.wrong_shape("scores", f"[{batch}, C, {count}]", values.shape)
-    return returned_like(classwise.suppress(corners, values, *plan), boxes)
+    if batch == 1 and 0 < values.size <= MAX_ROWS:
+        return returned_like(native.nms_by_class(corners, values, 0, MAX_CANDIDATES, *plan), boxes)
+    return returned_like(_of_batch(corners, values, plan), boxes)
+
+
+def _of_batch(boxes: np.ndarray, scores: np.ndarray, plan: tuple[ScoreFilter, Rule]) -> np.ndarray:
+    images, classes, rows = scores.shape
+    inputs.check_size("scores", scores.size)
+    inputs.check_size("scores", rows, MAX_ROWS, "rows per image")
+    inputs.check_size("scores", images * classes, MAX_ROWS, "classes in all images together")
+    counts: list[int] = []
+
+    def of_run(run: tuple[int, int]) -> np.ndarray:
+        some = slice(*run)
+        selected = native.nms_by_class(boxes[some], scores[some], run[0], MAX_CANDIDATES, *plan)
+        counts.append(len(selected))
+        if sum(counts) > MAX_CANDIDATES:
+            raise too_many_kept(MAX_CANDIDATES, run[1] - 1)
+        return selected
+
+    return np.concatenate(threads.spread_batch(of_run, images, scores.nbytes))

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import FLOAT32, FLOAT64, INT64, ArrayLike, all_returned_like, returned_like
-from boxcull.engine import flat, neighbours
-from boxcull.kernels.settings import CORNER_SIZE, KEEP_ALL, OPENCV_IOU, SKIP_NAN_SCORES, Decay, Rule
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import FLOAT32, FLOAT64, INT64, ArrayLike, all_returned_like, returned_like
+from boxcull._engine.code import native
+from boxcull._engine.settings import CORNER_SIZE, KEEP_ALL, OPENCV_IOU, SKIP_NAN_SCORES, Decay, Rule, ScoreFilter
 
 __all__ = [
     "SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN",
@@ -26,7 +26,7 @@ _UNREADABLE = (struct.error, TypeError, OverflowError)
 
 
 @options.remembered
-def _settings(score_threshold: Any, nms_threshold: Any, eta: Any, top_k: Any) -> tuple[float, Rule]:
+def _settings(score_threshold: Any, nms_threshold: Any, eta: Any, top_k: Any) -> tuple[ScoreFilter, Rule]:
     cut = 0 if top_k is None else options.whole("top_k", top_k, -np.inf)  # OpenCV's bindings read None as the default
     rule = Rule(
         threshold=float(np.float32(options.number("nms_threshold", nms_threshold, 0, 1e38))),
@@ -35,7 +35,7 @@ def _settings(score_threshold: Any, nms_threshold: Any, eta: Any, top_k: Any) ->
         class_top_k=options.limit("top_k", cut if cut > 0 else None),
         eta=float(np.float32(1 if eta is None else options.positive("eta", eta))),
     )
-    return options.number("score_threshold", score_threshold, 0), rule
+    return ScoreFilter(options.number("score_threshold", score_threshold, 0), False, SKIP_NAN_SCORES), rule
 
 
 def _read_numbers(given: ArrayLike, dtype: np.dtype) -> ArrayLike:
@@ -85,9 +85,9 @@ def NMSBoxes(
 
     A positive `top_k` cuts the candidates before NMS.
     """
-    threshold, rule = _settings(score_threshold, nms_threshold, eta, top_k)
+    passing, rule = _settings(score_threshold, nms_threshold, eta, top_k)
     boxes, values = _arrays(bboxes, scores)
-    return _indices(flat.suppress(boxes, values, inputs.NO_LABELS, threshold, False, rule, SKIP_NAN_SCORES), bboxes)
+    return _indices(native.nms(boxes, values, inputs.NO_LABELS, passing, rule), bboxes)
 
 
 def NMSBoxesBatched(
@@ -100,20 +100,18 @@ def NMSBoxesBatched(
     top_k: int = 0,
 ) -> Any:
     """`NMSBoxes` within each class of `class_ids` [N]. `top_k` and `eta` act on all classes together."""
-    threshold, rule = _settings(score_threshold, nms_threshold, eta, top_k)
+    passing, rule = _settings(score_threshold, nms_threshold, eta, top_k)
     boxes, values = _arrays(bboxes, scores)
     labels = inputs.label_list("class_ids", _read_numbers(class_ids, INT64), len(boxes))
     shares_threshold = rule.eta < 1 and rule.threshold > 0.5
     if not shares_threshold and rule.class_top_k >= len(boxes):
-        return _indices(flat.suppress(boxes, values, labels, threshold, False, rule, SKIP_NAN_SCORES), bboxes)
+        return _indices(native.nms(boxes, values, labels, passing, rule), bboxes)
 
-    best = flat.suppress(
-        boxes, values, inputs.NO_LABELS, threshold, False, rule._replace(threshold=KEEP_ALL), SKIP_NAN_SCORES
-    )
+    best = native.nms(boxes, values, inputs.NO_LABELS, passing, rule._replace(threshold=KEEP_ALL))
     boxes, values, labels = boxes[best], values[best], labels[best]
     if shares_threshold and len(best):
         boxes, labels = _side_by_side(boxes, labels), inputs.NO_LABELS
-    return _indices(best[flat.suppress(boxes, values, labels, threshold, False, rule, SKIP_NAN_SCORES)], bboxes)
+    return _indices(best[native.nms(boxes, values, labels, passing, rule)], bboxes)
 
 
 def _side_by_side(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
@@ -140,10 +138,11 @@ def softNMSBoxes(
 
     A score passes at the threshold too, and a positive `top_k` cuts the result. Boxes need not be whole numbers.
     """
-    threshold, rule = _settings(score_threshold, nms_threshold, 1.0, 0)
+    passing, rule = _settings(score_threshold, nms_threshold, 1.0, 0)
     rule = rule._replace(limit=options.limit("top_k", options.whole("top_k", top_k) or None))
     gaussian = options.whole("method", method, 1, 2) == SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN
     decay = Decay(gaussian, 1 / options.positive("sigma", sigma))
-    given = neighbours.Candidates(*_arrays(bboxes, scores), inputs.NO_LABELS, threshold, True, rule, SKIP_NAN_SCORES)
-    rows, lowered = neighbours.soften(given, decay)
+    rows, lowered = native.soft_nms(
+        *_arrays(bboxes, scores), inputs.NO_LABELS, passing._replace(inclusive=True), rule, decay
+    )
     return all_returned_like((lowered, rows.astype(np.int32)), bboxes) if len(rows) else ((), ())

@@ -4,18 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import ArrayLike, all_returned_like, returned_like
-from boxcull.compat.background import plan_without
-from boxcull.engine import coding, dense, matrix
-from boxcull.kernels.settings import (
-    CORNERS,
-    NO_LIMIT,
-    PADDLE_IOU,
-    Coding,
-    Decay,
-    Rule,
-)
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike, all_returned_like, returned_like
+from boxcull._engine import coding, plans
+from boxcull._engine.settings import CORNERS, FIRST, MATRIX, NO_LIMIT, Coding, Decay, Repeats
+from boxcull.compat.dialects import PADDLE, Selection
 
 __all__ = ["box_coder", "matrix_nms", "multiclass_nms"]
 
@@ -29,8 +22,7 @@ def _cap(name: str, value: Any) -> int:
 
 
 @options.remembered
-def multiclass_plan(
-    classes: int,
+def multiclass_selection(
     score_threshold: Any,
     nms_top_k: Any,
     keep_top_k: Any,
@@ -38,29 +30,47 @@ def multiclass_plan(
     normalized: Any,
     nms_eta: Any,
     background_label: Any,
-) -> dense.Plan:
-    rule = Rule(
-        threshold=options.number("nms_threshold", nms_threshold, 0),
-        measure=PADDLE_IOU,
+) -> Selection:
+    return Selection(
+        PADDLE,
+        iou_threshold=options.number("nms_threshold", nms_threshold, 0),
         limit=_cap("keep_top_k", keep_top_k),
         pixel_offset=0.0 if options.flag("normalized", normalized) else 1.0,
         class_top_k=_cap("nms_top_k", nms_top_k),
-        eta=float(np.float32(options.number("nms_eta", nms_eta, 0, 1e38))),
-        class_first_ties=True,
+        eta=options.number("nms_eta", nms_eta, 0, 1e38),
+        background=options.whole("background_label", background_label, -1),
+        score_threshold=options.number("score_threshold", score_threshold),
     )
-    background = options.whole("background_label", background_label, -1)
-    return plan_without(background, classes, options.number("score_threshold", score_threshold), rule)
 
 
-def _tensors(name: str, boxes: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, inputs.Tensor]:
-    corners, given = inputs.real_array(name, boxes), inputs.any_tensor("scores", scores)
+@options.remembered
+def _multiclass_plan(classes: int, *attributes: Any) -> plans.Plan:
+    task, thresholds = multiclass_selection(*attributes).task_for(classes)
+    return plans.Plan(task, plans.table_of(plans.scores_and_boxes(task, FIRST)), thresholds)
+
+
+@options.remembered
+def _matrix_plan(use_gaussian: Any, gaussian_sigma: Any, post_threshold: Any, *of_multiclass: Any) -> plans.Plan:
+    plan = _multiclass_plan(*of_multiclass)
+    decay = Decay(
+        options.flag("use_gaussian", use_gaussian),
+        options.positive("gaussian_sigma", gaussian_sigma),
+        options.number("post_threshold", post_threshold),
+    )
+    return plan._replace(task=plan.task._replace(method=MATRIX, decay=decay))
+
+
+def _tensors(name: str, boxes: ArrayLike, scores: ArrayLike) -> tuple[tuple[inputs.StoredTensor, ...], tuple[int, ...]]:
+    """The scores and boxes, and the shape of the scores."""
+    corners, values = inputs.real_array(name, boxes), inputs.any_tensor("scores", scores)
     if corners.ndim != 3 or corners.shape[2] != 4:
         raise inputs.wrong_shape(name, "[B, N, 4]", corners.shape)
-    batch, count, _ = corners.shape
-    if len(given.shape) != 3 or given.shape[::2] != (batch, count):
-        raise inputs.wrong_shape("scores", f"[{batch}, C, {count}]", given.shape)
-    inputs.check_size(name, batch * count, NO_LIMIT, "rows, for an int32 index")
-    return corners, inputs.stored("scores", given, 1)
+    (batch, count, _), shape = corners.shape, values.shape
+    if len(shape) != 3 or shape[0] != batch or shape[2] != count:
+        raise inputs.wrong_shape("scores", f"[{batch}, C, {count}]", shape)
+    if batch * count > NO_LIMIT:
+        inputs.check_size(name, batch * count, NO_LIMIT, "rows, for an int32 index")
+    return (inputs.stored("scores", values, FIRST), (corners, inputs.UNSCALED)), shape
 
 
 def multiclass_nms(
@@ -83,13 +93,11 @@ def multiclass_nms(
     Returns rows [K, 6] as class, score, x1, y1, x2, y2, by image, class and score; int32 [K, 1] holding
     image * N + box; and int32 counts [B].
     """
-    corners, tensor = _tensors("boxes", boxes, scores)
-    _, count, classes = tensor.values.shape
-    plan = multiclass_plan(
+    tensors, (batch, classes, count) = _tensors("boxes", boxes, scores)
+    plan = _multiclass_plan(
         classes, score_threshold, nms_top_k, keep_top_k, nms_threshold, normalized, nms_eta, background_label
     )
-    kept = dense.detect((tensor,), dense.given_boxes(corners), plan)
-    return all_returned_like(kept.rows_by_class(plan.scoring.first_column, count), boxes)
+    return all_returned_like(plans.detect_as_matrix(plan, tensors, batch, count), boxes)
 
 
 def matrix_nms(
@@ -111,21 +119,16 @@ def matrix_nms(
 
     Returns rows [K, 6] by image and lowered score; int32 counts [B] or None; and the index [K, 1] or None.
     """
-    corners, tensor = _tensors("bboxes", bboxes, scores)
-    _, count, classes = tensor.values.shape
-    plan = multiclass_plan(classes, score_threshold, nms_top_k, keep_top_k, 0.0, normalized, 1.0, background_label)
-    decay = Decay(options.flag("use_gaussian", use_gaussian), options.positive("gaussian_sigma", gaussian_sigma))
-    floor = options.number("post_threshold", post_threshold)
-    best, places, lowered = matrix.best_lowered(tensor, corners, plan, decay, floor)
-    rows, images = np.empty((len(places), 6), corners.dtype), best.images()[places]
-    rows[:, 0], rows[:, 1] = best.labels[places] + plan.scoring.first_column, lowered
-    rows[:, 2:] = best.boxes.take(places, axis=0)
-    index, counts = images * count + best.rows[places], np.bincount(images, minlength=len(corners))
-    outputs = all_returned_like((rows, counts.astype(np.int32), index.astype(np.int32)[:, None]), bboxes)
+    tensors, (batch, classes, count) = _tensors("bboxes", bboxes, scores)
+    plan = _matrix_plan(
+        use_gaussian, gaussian_sigma, post_threshold,
+        classes, score_threshold, nms_top_k, keep_top_k, 0.0, normalized, 1.0, background_label,
+    )  # fmt: skip
+    rows, index, counts = all_returned_like(plans.detect_as_matrix(plan, tensors, batch, count), bboxes)
     return (
-        outputs[0],
-        outputs[1] if options.flag("return_rois_num", return_rois_num) else None,
-        outputs[2] if options.flag("return_index", return_index) else None,
+        rows,
+        counts if options.flag("return_rois_num", return_rois_num) else None,
+        index if options.flag("return_index", return_index) else None,
     )
 
 
@@ -153,13 +156,13 @@ def box_coder(
     if encode:
         targets = inputs.box_list("target_box", target_box)
         shape = len(targets), len(priors), 4
-        result = coding.code(shape, targets, priors, variances, settings, encode=True, source_repeat=len(priors))
+        result = coding.code(shape, targets, priors, variances, settings, Repeats(source=len(priors)), encode=True)
     else:
         deltas = inputs.real_array("target_box", target_box)
         if deltas.ndim != 3 or deltas.shape[2] != 4 or deltas.shape[1 - axis] != len(priors):
             expected = f"[{len(priors)}, T, 4]" if axis else f"[T, {len(priors)}, 4]"
             raise inputs.wrong_shape("target_box", f"{expected} to decode with axis {axis}", deltas.shape)
         result = coding.code(
-            deltas.shape, deltas, priors, variances, settings, anchor_repeat=deltas.shape[1] if axis else 1
+            deltas.shape, deltas, priors, variances, settings, Repeats(anchors=deltas.shape[1] if axis else 1)
         )
     return returned_like(result, target_box)

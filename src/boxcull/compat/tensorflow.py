@@ -5,10 +5,22 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import ArrayLike, all_returned_like, returned_like
-from boxcull.engine import dense, flat, neighbours
-from boxcull.kernels.settings import FLIPPED_IS_SORTED, SKIP_NAN_SCORES, Decay, Rule, Scoring
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike, all_returned_like, returned_like
+from boxcull._engine import plans
+from boxcull._engine.code import native
+from boxcull._engine.lists import BoxList
+from boxcull._engine.settings import (
+    FLIPPED_IS_SORTED,
+    SKIP_NAN_SCORES,
+    Decay,
+    Decoding,
+    Reformatting,
+    Rule,
+    ScoreFilter,
+    Scoring,
+    Task,
+)
 
 __all__ = [
     "combined_non_max_suppression",
@@ -20,16 +32,16 @@ __all__ = [
 
 
 @options.remembered
-def _settings(max_output_size: Any, iou_threshold: Any, score_threshold: Any) -> tuple[float, Rule]:
+def _settings(max_output_size: Any, iou_threshold: Any, score_threshold: Any) -> tuple[ScoreFilter, Rule]:
     limit = options.limit("max_output_size", options.whole("max_output_size", max_output_size))
     rule = Rule(options.number("iou_threshold", iou_threshold, 0, 1), limit=limit, flipped=FLIPPED_IS_SORTED)
-    return options.number("score_threshold", score_threshold), rule
+    return ScoreFilter(options.number("score_threshold", score_threshold), False, SKIP_NAN_SCORES), rule
 
 
-def _candidates(boxes: ArrayLike, scores: ArrayLike, threshold: float, rule: Rule) -> neighbours.Candidates:
+def _box_list(boxes: ArrayLike, scores: ArrayLike, passing: ScoreFilter, rule: Rule) -> BoxList:
     corners = inputs.box_list("boxes", boxes)
     scores = inputs.score_list("scores", scores, len(corners))
-    return neighbours.Candidates(corners, scores, inputs.NO_LABELS, threshold, False, rule, SKIP_NAN_SCORES)
+    return BoxList(corners, scores, inputs.NO_LABELS, passing, rule)
 
 
 def non_max_suppression(
@@ -41,8 +53,8 @@ def non_max_suppression(
     name: str | None = None,
 ) -> Any:
     """The int32 rows of `boxes` [N, 4] that stay, best first. A box is any two opposite corners; `name` is unused."""
-    given = _candidates(boxes, scores, *_settings(max_output_size, iou_threshold, score_threshold))
-    return returned_like(flat.suppress(*given).astype(np.int32), boxes)
+    box_list = _box_list(boxes, scores, *_settings(max_output_size, iou_threshold, score_threshold))
+    return returned_like(native.nms(*box_list).astype(np.int32), boxes)
 
 
 def non_max_suppression_padded(
@@ -87,17 +99,17 @@ def non_max_suppression_v5(
     name: str | None = None,
 ) -> tuple[Any, Any, Any]:
     """tf.raw_ops.NonMaxSuppressionV5: rows and scores, padded with zeros if asked, and an int32 count."""
-    threshold, rule = _settings(max_output_size, iou_threshold, score_threshold)
+    passing, rule = _settings(max_output_size, iou_threshold, score_threshold)
     sigma, padded = (
         options.number("soft_nms_sigma", soft_nms_sigma, 0),
         options.flag("pad_to_max_output_size", pad_to_max_output_size),
     )
-    inputs.check_size("the padded output", rule.limit * padded, inputs.MAX_ROWS, "rows")
-    given = _candidates(boxes, scores, threshold, rule)
+    inputs.check_size("the padded output", rule.limit if padded else 0, inputs.MAX_ROWS, "rows")
+    box_list = _box_list(boxes, scores, passing, rule)
     if sigma:
-        rows, kept_scores = neighbours.soften(given, Decay(True, 0.5 / options.positive("soft_nms_sigma", sigma)))
+        rows, kept_scores = native.soft_nms(*box_list, Decay(True, 0.5 / options.positive("soft_nms_sigma", sigma)))
     else:
-        kept_scores = given.scores[rows := flat.suppress(*given)]
+        kept_scores = box_list.scores[rows := native.nms(*box_list)]
     count = len(rows)
     outputs = rows.astype(np.int32), kept_scores
     if padded:
@@ -107,18 +119,27 @@ def non_max_suppression_v5(
 
 @options.remembered
 def _combined_plan(
-    classes: int, per_class: Any, total: Any, iou_threshold: Any, score_threshold: Any, pad_per_class: Any
-) -> dense.Plan:
+    classes: int,
+    boxes_by_class: bool,
+    per_class: Any,
+    total: Any,
+    pad_per_class: Any,
+    clip_boxes: Any,
+    *thresholds: Any,
+) -> plans.Plan:
     per_class = options.whole("max_output_size_per_class", per_class, 1, options.NO_LIMIT)
     total = options.whole("max_total_size", total, 1, options.NO_LIMIT)
     if options.flag("pad_per_class", pad_per_class):
         total = min(total, classes * per_class)
-    threshold, rule = _settings(total, iou_threshold, score_threshold)
-    return dense.Plan(
+    passing, rule = _settings(total, *thresholds)
+    finishing = Reformatting(max_x=1.0, max_y=1.0) if options.flag("clip_boxes", clip_boxes) else Reformatting()
+    task = Task(
         Scoring(classes, on_invalid=SKIP_NAN_SCORES),
-        np.array([threshold]),
         rule._replace(class_limit=per_class),
+        decoding=Decoding(finishing=finishing),
     )
+    table = plans.table_of(plans.scores_and_boxes(task, boxes_by_class=boxes_by_class))
+    return plans.Plan(task, table, np.array([passing.threshold]))
 
 
 def combined_non_max_suppression(
@@ -137,20 +158,15 @@ def combined_non_max_suppression(
     Returns float32 boxes [B, R, 4], scores [B, R] and classes [B, R], padded with zeros, and int32 counts [B].
     `clip_boxes` clamps the kept boxes to [0, 1].
     """
-    corners, given = inputs.real_array("boxes", boxes), inputs.any_tensor("scores", scores)
-    if len(given.shape) != 3:
-        raise inputs.wrong_shape("scores", "[B, N, C]", given.shape)
-    batch, count, classes = given.shape
+    corners, values = inputs.real_array("boxes", boxes), inputs.any_tensor("scores", scores)
+    if len(values.shape) != 3:
+        raise inputs.wrong_shape("scores", "[B, N, C]", values.shape)
+    batch, count, classes = values.shape
     if corners.shape not in ((batch, count, 1, 4), (batch, count, classes, 4)):
         raise inputs.wrong_shape("boxes", f"[{batch}, {count}, 1 or {classes}, 4]", corners.shape)
     plan = _combined_plan(
-        classes, max_output_size_per_class, max_total_size, iou_threshold, score_threshold, pad_per_class
-    )
-    clips, length = options.flag("clip_boxes", clip_boxes), plan.rule.limit
-    inputs.check_size("the padded output", batch * length, inputs.MAX_ROWS, "rows")
-    boxes_of = dense.given_boxes(corners[:, :, 0] if corners.shape[2] == 1 else corners)
-    kept = dense.detect((inputs.stored("scores", given),), boxes_of, plan)
-    outputs = (kept.boxes.clip(0, 1) if clips else kept.boxes), kept.scores, kept.labels
-    return all_returned_like(
-        (*(kept.padded(values, length) for values in outputs), np.array(kept.counts(), np.int32)), boxes
-    )
+        classes, corners.shape[2] != 1, max_output_size_per_class, max_total_size, pad_per_class, clip_boxes,
+        iou_threshold, score_threshold,
+    )  # fmt: skip
+    tensors = inputs.stored("scores", values), plans.box_rows(corners)
+    return all_returned_like(plans.detect_padded(plan, tensors, batch, plan.task.rule.limit), boxes)

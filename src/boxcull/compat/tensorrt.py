@@ -4,28 +4,29 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import formats, inputs, options
-from boxcull.arrays import FLOAT32, ArrayLike, all_returned_like, as_array
-from boxcull.compat.background import plan_without
-from boxcull.engine import coding, dense
-from boxcull.engine.kept import Kept
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import FLOAT32, ArrayLike, all_returned_like, as_array
+from boxcull._checks.inputs import StoredTensor
+from boxcull._engine import plans
+from boxcull._engine.settings import (
+    ANCHORS,
+    CENTER_SIZE,
+    CENTER_SIZE_CODER,
+    CORNER_CODER,
+    FACTORS,
+    Decoding,
+    Reformatting,
+    Segment,
+)
+from boxcull.compat.dialects import BATCHED_NMS, EFFICIENT_NMS, Selection
 from boxcull.errors import InputError
-from boxcull.inputs import Tensor
-from boxcull.kernels.settings import FLIPPED_IS_SORTED, PADDLE_IOU, Coding, Rule
 
 __all__ = ["batched_nms", "efficient_nms"]
 
-_LOWEST_LOGIT = -32768.0  # what the plugin takes for a score threshold of 0
-_CENTER_SIZE = Coding()
+_UNIT_FACTORS = inputs.unscaled(np.ones((1, 4), FLOAT32))
 
 
-def _plan(classes: int, background: int, threshold: float, inclusive: bool, rule: Rule) -> dense.Plan:
-    return plan_without(background, classes, threshold, rule._replace(flipped=FLIPPED_IS_SORTED), inclusive)
-
-
-@options.remembered
-def efficient_plan(
-    classes: int,
+def efficient_selection(
     score_threshold: Any,
     iou_threshold: Any,
     max_output_boxes: Any,
@@ -33,84 +34,76 @@ def efficient_plan(
     score_activation: Any,
     box_coding: Any,
     class_agnostic: Any,
-) -> dense.Plan:
+) -> Selection:
     options.flag("box_coding", box_coding)
     logits = options.flag("score_activation", score_activation)
-    floor = np.float32(options.number("score_threshold", score_threshold, 0, 1 if logits else 1e38))
-    if logits:
-        floor = np.float32(_LOWEST_LOGIT if floor == 0 else np.inf if floor == 1 else np.log(floor / (1 - floor)))
-    # This plugin also drops a box at the threshold, which is to be above the float32 before it.
-    above = np.nextafter(np.float32(options.positive("iou_threshold", iou_threshold)), np.float32(0))
-    rule = Rule(float(above), limit=options.whole("max_output_boxes", max_output_boxes, 1, inputs.MAX_ROWS))
-    plan = _plan(classes, options.whole("background_class", background_class, -1), float(floor), True, rule)
-    return plan._replace(by_class=not options.flag("class_agnostic", class_agnostic))
+    return Selection(
+        EFFICIENT_NMS,
+        score_threshold=options.number("score_threshold", score_threshold, 0, 1 if logits else 1e38),
+        iou_threshold=options.positive("iou_threshold", iou_threshold),
+        limit=options.whole("max_output_boxes", max_output_boxes, 1, inputs.MAX_ROWS),
+        background=options.whole("background_class", background_class, -1),
+        class_agnostic=options.flag("class_agnostic", class_agnostic),
+        logits=logits,
+    )
 
 
 @options.remembered
-def batched_plan(
-    shared: Any,
-    background: Any,
-    classes: Any,
-    top_k: Any,
-    keep_top_k: Any,
-    score_threshold: Any,
-    iou_threshold: Any,
-    normalized: Any,
-    clips: Any,
-    caffe_semantics: Any,
-) -> dense.Plan:
+def _efficient_plan(
+    classes: int, boxes_by_class: bool, has_anchors: bool, box_coding: Any, *attributes: Any
+) -> plans.Plan:
+    task, thresholds = efficient_selection(*attributes).task_for(classes)
+    segments = plans.scores_and_boxes(task, boxes_by_class=boxes_by_class)
+    if has_anchors:
+        segments += Segment(ANCHORS, 2, 4), Segment(FACTORS, 3, 4, batched=False)
+        task = task._replace(decoding=Decoding(CENTER_SIZE_CODER if box_coding else CORNER_CODER))
+    elif box_coding:
+        task = task._replace(decoding=Decoding(reformatting=Reformatting(CENTER_SIZE)))
+    return plans.Plan(task, plans.table_of(segments), thresholds)
+
+
+def batched_selection(
+    shared: Any, background: Any, classes: Any, top_k: Any, keep_top_k: Any, *attributes: Any
+) -> Selection:
+    score_threshold, iou_threshold, normalized, clips, caffe_semantics = attributes
     options.flag("shareLocation", shared)
     options.flag("clipBoxes", clips)
-    rule = Rule(
-        options.number("iouThreshold", iou_threshold, 0),
+    options.whole("numClasses", classes, 1, inputs.MAX_ROWS)
+    in_pixels = not options.flag("isNormalized", normalized)
+    if in_pixels and not options.flag("caffeSemantics", caffe_semantics):
+        raise InputError(
+            "caffeSemantics must be 1 where isNormalized is 0, got 0: "
+            "adding a pixel to the areas but not to their intersection is not supported"
+        )
+    return Selection(
+        BATCHED_NMS,
+        iou_threshold=options.number("iouThreshold", iou_threshold, 0),
         limit=options.whole("keepTopK", keep_top_k, 1, inputs.MAX_ROWS),
         class_top_k=options.whole("topK", top_k, 1, options.NO_LIMIT),
-        class_first_ties=True,
+        background=options.whole("backgroundLabelId", background, -1),
+        score_threshold=options.number("scoreThreshold", score_threshold),
+        pixel_offset=float(in_pixels),
     )
-    if not options.flag("isNormalized", normalized):
-        if not options.flag("caffeSemantics", caffe_semantics):
-            raise InputError(
-                "caffeSemantics must be 1 where isNormalized is 0, got 0: "
-                "adding a pixel to the areas but not to their intersection is not supported"
-            )
-        rule = rule._replace(measure=PADDLE_IOU, pixel_offset=1.0)
-    return _plan(
-        options.whole("numClasses", classes, 1, inputs.MAX_ROWS),
-        options.whole("backgroundLabelId", background, -1),
-        options.number("scoreThreshold", score_threshold),
-        False,
-        rule,
-    )
+
+
+@options.remembered
+def _batched_plan(*attributes: Any) -> plans.Plan:
+    shared, _, classes, *_, normalized, clips, _ = attributes
+    task, thresholds = batched_selection(*attributes).task_for(options.whole("numClasses", classes))
+    if clips and normalized:
+        task = task._replace(decoding=Decoding(finishing=Reformatting(max_x=1.0, max_y=1.0)))
+    return plans.Plan(task, plans.table_of(plans.scores_and_boxes(task, boxes_by_class=not shared)), thresholds)
 
 
 def _single(name: str, value: ArrayLike) -> np.ndarray:
     return inputs.real_array(name, value).astype(FLOAT32, copy=False)
 
 
-def _score_tensor(scores: ArrayLike) -> Tensor:
+def _score_tensor(scores: ArrayLike) -> StoredTensor:
     values = as_array("scores", scores)
     if values.ndim != 3 and values.shape[3:] != (1,):
         raise inputs.wrong_shape("scores", "[B, N, C]", values.shape)
     return inputs.stored("scores", values if values.ndim == 3 else values[..., 0])
-
-
-def _detect(scores: Tensor, boxes_of: dense.BoxSource, plan: dense.Plan) -> Kept:
-    inputs.check_size("the padded output", len(scores.values) * plan.rule.limit, inputs.MAX_ROWS, "rows")
-    return dense.detect((scores,), boxes_of, plan)
-
-
-def _box_source(boxes: np.ndarray, first_class: int) -> dense.BoxSource:
-    if boxes.ndim == 4:
-        boxes = boxes[:, :, 0] if boxes.shape[2] == 1 else boxes[:, :, first_class:]
-    return dense.given_boxes(boxes)
-
-
-def _counts(kept: Kept) -> np.ndarray:
-    return np.array(kept.counts(), np.int32)[:, None]
-
-
-def _sorted_corners(boxes: np.ndarray) -> np.ndarray:
-    return np.sort(boxes.reshape(-1, 2, 2), axis=1).reshape(-1, 4)
 
 
 def efficient_nms(
@@ -135,34 +128,22 @@ def efficient_nms(
     Returns int32 counts [B, 1], float32 corners [B, R, 4] and scores [B, R], and int32 classes [B, R], best
     first and padded with zeros to R = `max_output_boxes`.
     """
-    given, tensor = _single("boxes", boxes), _score_tensor(scores)
-    batch, count, classes = tensor.values.shape
-    if given.shape not in ((batch, count, 4), (batch, count, 1, 4), (batch, count, classes, 4)):
-        raise inputs.wrong_shape("boxes", f"[{batch}, {count}, 4] or [{batch}, {count}, {classes}, 4]", given.shape)
-    plan = efficient_plan(
-        classes, score_threshold, iou_threshold, max_output_boxes, background_class, score_activation, box_coding,
-        class_agnostic,
+    sides, tensor = _single("boxes", boxes), _score_tensor(scores)
+    batch, count, classes = tensor[0].shape
+    if sides.shape not in ((batch, count, 4), (batch, count, 1, 4), (batch, count, classes, 4)):
+        raise inputs.wrong_shape("boxes", f"[{batch}, {count}, 4] or [{batch}, {count}, {classes}, 4]", sides.shape)
+    plan = _efficient_plan(
+        classes, sides.shape[2:] == (classes, 4), anchors is not None, box_coding,
+        score_threshold, iou_threshold, max_output_boxes, background_class, score_activation, box_coding, class_agnostic,
     )  # fmt: skip
-    priors = None if anchors is None else _single("anchors", anchors)
-    if priors is not None and priors.shape not in ((1, count, 4), (batch, count, 4)):
-        raise inputs.wrong_shape("anchors", f"[1 or {batch}, {count}, 4]", priors.shape)
-    first, length = plan.scoring.first_column, plan.rule.limit
-    stored = _box_source(given, first)
-
-    def corners(table: np.ndarray) -> np.ndarray:
-        own = stored(table)
-        with np.errstate(over="ignore", invalid="ignore"):  # the engine reports such a box, with its row
-            if priors is None:
-                return formats.convert(own, "cxcywh", "xyxy")
-            theirs = dense.given_boxes(priors)(table)
-            if box_coding:
-                return coding.decode_rows(own, theirs, coding.UNIT_WEIGHTS[FLOAT32], _CENTER_SIZE, FLOAT32)
-            return _sorted_corners(own) + _sorted_corners(theirs)
-
-    kept = _detect(tensor, corners if box_coding or priors is not None else stored, plan)
-    reported = np.exp(-np.logaddexp(0, -kept.scores, dtype=np.float64)) if score_activation else kept.scores
-    padded = kept.padded(kept.boxes, length), kept.padded(reported, length)
-    return all_returned_like((_counts(kept), *padded, kept.padded(kept.labels + first, length).astype(np.int32)), boxes)
+    tensors: tuple[StoredTensor, ...] = tensor, plans.box_rows(sides)
+    if anchors is not None:
+        priors = _single("anchors", anchors)
+        if priors.shape not in ((1, count, 4), (batch, count, 4)):
+            raise inputs.wrong_shape("anchors", f"[1 or {batch}, {count}, 4]", priors.shape)
+        tensors += inputs.unscaled(priors), _UNIT_FACTORS
+    corners, kept_scores, labels, counts = plans.detect_padded(plan, tensors, batch, plan.task.rule.limit)
+    return all_returned_like((counts[:, None], corners, kept_scores, labels.astype(np.int32)), boxes)
 
 
 def batched_nms(
@@ -188,20 +169,15 @@ def batched_nms(
     Returns int32 counts [B, 1], and float32 boxes [B, R, 4], scores [B, R] and classes [B, R], best first and
     padded to R = `keepTopK` with zeros and class -1.
     """
-    plan = batched_plan(
+    plan = _batched_plan(
         shareLocation, backgroundLabelId, numClasses, topK, keepTopK, scoreThreshold, iouThreshold, isNormalized,
         clipBoxes, caffeSemantics,
     )  # fmt: skip
-    given, tensor = _single("boxes", boxes), _score_tensor(scores)
-    batch, count, classes = tensor.values.shape
+    sides, tensor = _single("boxes", boxes), _score_tensor(scores)
+    batch, count, classes = tensor[0].shape
     if classes != numClasses:
-        raise inputs.wrong_shape("scores", f"[B, N, {numClasses}], as numClasses says", tensor.values.shape)
-    if given.shape != (expected := (batch, count, 1 if shareLocation else classes, 4)):
-        raise inputs.wrong_shape("boxes", f"{list(expected)} with shareLocation {int(shareLocation)}", given.shape)
-    first, length = plan.scoring.first_column, plan.rule.limit
-    kept = _detect(tensor, _box_source(given, first), plan)
-    corners = kept.boxes.clip(0, 1) if clipBoxes and isNormalized else kept.boxes
-    labels = kept.padded(kept.labels + (first + 1), length) - 1
-    return all_returned_like(
-        (_counts(kept), kept.padded(corners, length), kept.padded(kept.scores, length), labels), boxes
-    )
+        raise inputs.wrong_shape("scores", f"[B, N, {numClasses}], as numClasses says", tensor[0].shape)
+    if sides.shape != (expected := (batch, count, 1 if shareLocation else classes, 4)):
+        raise inputs.wrong_shape("boxes", f"{list(expected)} with shareLocation {int(shareLocation)}", sides.shape)
+    *padded, counts = plans.detect_padded(plan, (tensor, plans.box_rows(sides)), batch, plan.task.rule.limit, -1.0)
+    return all_returned_like((counts[:, None], *padded), boxes)

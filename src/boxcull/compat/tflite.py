@@ -1,8 +1,7 @@
 """TFLite (LiteRT): TFLite_Detection_PostProcess."""
 
-from boxcull.arrays import FLOAT64
 from boxcull.compat.postprocess import DetectionPostProcess
 
 __all__ = ["detection_postprocess"]
 
-detection_postprocess = DetectionPostProcess(FLOAT64, lenient=True).detection_postprocess
+detection_postprocess = DetectionPostProcess(in_float64=True, lenient=True).detection_postprocess

@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import ArrayLike, returned_like
-from boxcull.engine import flat
-from boxcull.kernels.settings import RAISE, Rule
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._engine.code import native
+from boxcull._engine.settings import Rule, ScoreFilter
 
 __all__ = ["batched_nms", "nms"]
+
+_EVERY_SCORE = ScoreFilter()
 
 
 @options.remembered
@@ -27,7 +29,7 @@ def batched_nms(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, iou
     count = len(corners)
     labels = inputs.NO_LABELS if idxs is None else inputs.label_list("idxs", idxs, count)
     rule = _rule(iou_threshold, corners.itemsize)
-    rows = flat.suppress(corners, inputs.score_list("scores", scores, count), labels, -np.inf, True, rule, RAISE)
+    rows = native.nms(corners, inputs.score_list("scores", scores, count), labels, _EVERY_SCORE, rule)
     return returned_like(rows, boxes)
 
 

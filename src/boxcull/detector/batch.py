@@ -10,14 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxcull import options, tiles
+from boxcull import tiles
+from boxcull._checks import options
+from boxcull._engine import threads
 from boxcull.detections import Detections
 from boxcull.detector import runs, workers
 from boxcull.detector.core import Detector
 from boxcull.detector.photos import load_photo
 from boxcull.detector.preprocessing import Prepared
 from boxcull.detector.runs import Outcome
-from boxcull.engine import threads
 from boxcull.errors import InputError
 from boxcull.tiles.windows import USUAL_OVERLAP
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import options
+from boxcull._checks import options
 from boxcull.detections import Detections
 from boxcull.detector import decoding, presets, probe
 from boxcull.detector.networks import open_network

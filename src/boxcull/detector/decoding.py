@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from boxcull import heads
+from boxcull.compat import dialects
 from boxcull.detections import Detections
 from boxcull.detector.probe import Probe
 from boxcull.detector.tails import DecodedBoxes, Finished, RegularSsd
@@ -82,7 +83,8 @@ def _rounded(value: Any) -> Any:
 
 def of_own_head(head: Any, count: int) -> Decoding:
     """A caller's head gets an output for each of its parameters, or else all of them in a list."""
-    if len(inspect.signature(head).parameters) == count:
+    positional = [each for each in inspect.signature(head).parameters.values() if each.kind is not each.KEYWORD_ONLY]
+    if len(head.tensors if isinstance(head, heads.Custom) else positional) == count:
         return Decoding(head, tuple(range(count)))
     return Decoding(head, (list(range(count)),))
 
@@ -98,6 +100,8 @@ def of_cut_node(probe: Probe, box_format: str, normalized: bool) -> Decoding:
             head = RegularSsd(**own, class_limit=node.options["detections_per_class"])
         return Decoding(head.replace(score_threshold=max(head.score_threshold, floor)), (0, 1))
     score, iou, limit, background = (node.settings.get(name) for name in _NODE_SETTINGS[node.kind])
+    if iou == 1 and dialects.OF_NODES[node.kind].drops_at_threshold:
+        iou = np.nextafter(1, 0)  # still 1 in float32, but to a head 1 itself means no suppression
     classes_first = node.score_layout == "BCN"
     box_shape, score_shape = probe.shapes[0], probe.shapes[-1]
     if box_shape[2:] not in ((4,), (1, 4)) or len(score_shape) != 3:

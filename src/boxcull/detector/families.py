@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from boxcull import anchors, heads, options
+from boxcull import anchors, heads
+from boxcull._checks import options
 from boxcull.detector.decoding import ALL, ANY_CLASS, Decoding, Part
 from boxcull.detector.probe import Probe
 from boxcull.detector.tails import DecodedBoxes, Finished

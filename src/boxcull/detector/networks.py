@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from boxcull import options, tflite
+from boxcull import tflite
+from boxcull._checks import options
 from boxcull.errors import InputError
 from boxcull.files.class_names import MAX_CLASSES
 from boxcull.tflite import TensorInfo
@@ -105,7 +106,7 @@ class OnnxNetwork(Network):
     def _open(self) -> Any:
         import onnxruntime
 
-        from boxcull.engine import threads
+        from boxcull._engine import threads
         from boxcull.onnx import InferenceSession
 
         settings = onnxruntime.SessionOptions()

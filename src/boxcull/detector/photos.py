@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from boxcull import inputs
-from boxcull.arrays import as_array
+from boxcull._checks import inputs
+from boxcull._checks.arrays import as_array
 from boxcull.errors import InputError
 
 MAX_PIXELS = 1_000_000_000  # in a file that is cut into tiles; reading it takes 7 bytes for each

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxcull import options
-from boxcull.engine.resize import TAPS
+from boxcull._checks import options
+from boxcull._engine.resize import TAPS
 from boxcull.errors import InputError
 from boxcull.letterbox import Letterbox
 from boxcull.tflite import TensorInfo

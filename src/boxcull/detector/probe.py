@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxcull import anchors, inputs, options
+from boxcull import anchors
+from boxcull._checks import inputs, options
 from boxcull.detector import preprocessing
 from boxcull.detector.networks import Network
 from boxcull.errors import InputError

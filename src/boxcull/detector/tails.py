@@ -5,26 +5,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from boxcull import formats, inputs, options, rules
-from boxcull.arrays import ArrayLike
+from boxcull._checks import inputs, options, rules
+from boxcull._checks.arrays import ArrayLike
+from boxcull._engine.plans import Plan
+from boxcull._engine.settings import FLIPPED_AS_GIVEN, RAISE, Reformatting
+from boxcull.compat import dialects
 from boxcull.detections import Detections
-from boxcull.engine import dense
 from boxcull.errors import InputError
-from boxcull.heads import Head, Ssd, YoloNmsFree
+from boxcull.heads import Boxes, Head, Rows, Scores, Ssd, YoloNmsFree
 from boxcull.heads import layout as layouts
-from boxcull.heads.base import BACKGROUNDS, PER_CLASS_ACTIVATIONS, check_score_steps
+from boxcull.heads.description import Description
 from boxcull.heads.layout import Shape
+from boxcull.heads.translation import BACKGROUNDS, PER_CLASS_ACTIVATIONS
 from boxcull.heads.yolov8 import pixels_per_unit
-from boxcull.kernels.settings import FLIPPED_IS_SORTED, PADDLE_IOU
 
 _BOX_FORMATS = dict.fromkeys(("xyxy", "yxyx", "cxcywh"))
-# How each kind of ONNX node measures overlap and breaks ties, as fields of the engine's rule.
-_NODE_RULES: dict[str, dict] = {
-    "MultiClassNMS": {"measure": PADDLE_IOU, "class_first_ties": True},
-    "EfficientNMS_TRT": {"flipped": FLIPPED_IS_SORTED},
-    "BatchedNMSDynamic_TRT": {"flipped": FLIPPED_IS_SORTED, "class_first_ties": True},
-    "NonMaxSuppression": {"flipped": FLIPPED_IS_SORTED, "class_first_ties": True},
-}
+_NO_NODE = dialects.Dialect(flipped=FLIPPED_AS_GIVEN, class_first_ties=False)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,8 +52,7 @@ class DecodedBoxes(Head):
     pixel_offset: int = 0
     node: str | None = None
 
-    _rule_changes: dict = dataclasses.field(init=False, repr=False)
-    _unit: np.ndarray = dataclasses.field(init=False, repr=False)
+    _selection: dialects.Selection = dataclasses.field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -66,45 +61,49 @@ class DecodedBoxes(Head):
         options.choice("background", self.background, BACKGROUNDS)
         options.choice("activation", self.activation, PER_CLASS_ACTIVATIONS)
         options.choice("box_format", self.box_format, _BOX_FORMATS)
-        self._set(_unit=np.array(pixels_per_unit(self.normalized, self.input_size) * 2, np.float32))
-        changes = {
-            "class_top_k": options.limit("class_top_k", self.class_top_k),
-            "class_limit": options.limit("class_limit", self.class_limit),
-            "eta": float(np.float32(options.number("eta", self.eta, 0, 1e38))),
-            "pixel_offset": rules.pixel_offset(self.pixel_offset),
-        }
-        if self.node is not None:
-            changes |= options.choice("node", self.node, _NODE_RULES)
-        if self.node == "BatchedNMSDynamic_TRT" and self.pixel_offset:
-            changes["measure"] = PADDLE_IOU
-        if self.node == "EfficientNMS_TRT" and self.iou_threshold < 1:  # it drops a box at the threshold too
-            changes["threshold"] = float(np.nextafter(np.float32(self.iou_threshold), np.float32(0)))
-        self._set(_rule_changes=changes)
+        pixels_per_unit(self.normalized, self.input_size)
+        selection = dialects.Selection(
+            _NO_NODE if self.node is None else options.choice("node", self.node, dialects.OF_NODES),
+            score_threshold=np.nan,  # the head has its own, for each class
+            iou_threshold=self.iou_threshold if self.iou_threshold < 1 else 2,  # as on any head, 1 keeps all
+            limit=options.limit("max_detections", self.max_detections),
+            class_top_k=options.limit("class_top_k", self.class_top_k),
+            class_limit=options.limit("class_limit", self.class_limit),
+            eta=options.number("eta", self.eta, 0, 1e38),
+            pixel_offset=rules.pixel_offset(self.pixel_offset),
+            multi_label=self.multi_label,
+            logits=self.activation == "sigmoid",
+        )
+        self._set(_selection=selection)
 
-    def _fit(self, *shapes: Shape) -> tuple[int, dense.Plan]:
-        boxes, scores = shapes
-        if len(boxes) != 3 or boxes[2] != 4:
-            raise inputs.wrong_shape("boxes", "[B, N, 4]", boxes)
-        if scores[:1] != boxes[:1]:
-            raise inputs.wrong_shape("scores", f"[{boxes[0]}, ...], to go with the boxes", scores)
-        (axis,) = layouts.column_axes(self.layout, layouts.Wanted("scores", [scores], None, [boxes[1:2]]))
-        plan = self._plan_with_background(scores[axis], self.num_classes, self.activation, self.background)
-        if self.node == "EfficientNMS_TRT":
-            plan = plan._replace(scoring=plan.scoring._replace(inclusive=True))
-        return axis, plan._replace(rule=plan.rule._replace(**self._rule_changes))
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        return Description(
+            {"boxes": Rows(layout="channels_last", box=4), "scores": Rows(layout=self.layout, classes=None)},
+            Scores("classes", self.activation, background=self.background),
+            Boxes("box", box_format=self.box_format),
+        )
+
+    def _adjusted(self, plan: Plan) -> Plan:
+        """Boxes are suppressed in the model's own units, as its node would, and only then brought to pixels."""
+        (task, table, thresholds), (x_scale, y_scale) = plan, pixels_per_unit(self.normalized, self.input_size)
+        task = task._replace(
+            rule=self._selection.rule(),
+            decoding=task.decoding._replace(finishing=Reformatting(x_scale=x_scale, y_scale=y_scale)),
+        )
+        if self.node is None:
+            return Plan(task, table, thresholds)
+        ours, theirs = task.scoring, self._selection.scoring(task.scoring.classes)
+        scoring = theirs._replace(
+            inclusive=theirs.inclusive or ours.inclusive,
+            on_invalid=theirs.on_invalid if ours.on_invalid == RAISE else ours.on_invalid,
+        )
+        return Plan(task._replace(scoring=scoring), table, self._selection.as_compared(thresholds))
+
+    def _names(self, count: int) -> Sequence[str]:
+        return "boxes", "scores"
 
     def __call__(self, boxes: ArrayLike, scores: ArrayLike) -> list[Detections]:
-        raw_boxes, raw_scores = inputs.raw_tensor("boxes", boxes), inputs.raw_tensor("scores", scores)
-        axis, plan = self._fitted(raw_boxes.shape, raw_scores.shape)
-        sides, levels = (inputs.stored("boxes", raw_boxes),), (inputs.stored("scores", raw_scores, axis),)
-        check_score_steps("scores", levels, plan.scoring)
-
-        def corners(table: np.ndarray) -> np.ndarray:
-            given = dense.fetch(sides, table, np.empty((len(table), 4), sides[0].real_type))
-            return np.ascontiguousarray(formats.convert(given, self.box_format, "xyxy"))
-
-        kept = dense.detect(levels, corners, plan)
-        return (kept._replace(boxes=kept.boxes * self._unit) if self.normalized else kept).detections()
+        return self._run(boxes, scores)
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -113,9 +112,10 @@ class RegularSsd(Ssd):
 
     class_limit: int | None = None
 
-    def _fit(self, *shapes: Sequence[Shape]) -> dense.Plan:
-        plan, most = super()._fit(*shapes), options.limit("class_limit", self.class_limit)
-        return plan._replace(rule=plan.rule._replace(class_limit=most, class_first_ties=True))
+    def _adjusted(self, plan: Plan) -> Plan:
+        rule = plan.task.rule._replace(class_limit=options.limit("class_limit", self.class_limit))
+        scoring = plan.task.scoring._replace(class_first_ties=dialects.SSD_REGULAR.class_first_ties)
+        return plan._replace(task=plan.task._replace(rule=rule, scoring=scoring))
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -135,6 +135,7 @@ class Finished(YoloNmsFree):
     def __post_init__(self) -> None:
         super().__post_init__()
         options.choice("box_format", self.box_format, _BOX_FORMATS)
+        self._refuse_unused("whose outputs are boxes alone", "num_masks", "num_keypoints", "oriented")
 
     def __call__(  # type: ignore[override]
         self, boxes: ArrayLike, classes: ArrayLike, scores: ArrayLike, counts: ArrayLike
@@ -152,8 +153,8 @@ class Finished(YoloNmsFree):
             labels, confidences = (column[image, :count] for column in columns)
             if self.either_order:
                 labels, confidences = _classes_first(labels, confidences)
-            sides = formats.convert(corners[image, :count], self.box_format, "xyxy")
-            batch += super().__call__(np.column_stack((sides, confidences, labels)).astype(corners.dtype)[None])
+            rows = np.column_stack((corners[image, :count], confidences, labels)).astype(corners.dtype)
+            batch += self._run(rows[None], first_image=image)
         return batch
 
 

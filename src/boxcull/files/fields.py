@@ -4,7 +4,7 @@ import dataclasses
 import re
 from collections.abc import Mapping, Sequence
 
-from boxcull import options
+from boxcull._checks import options
 from boxcull.errors import InputError
 
 #: The names that each role goes by, most trusted first, without case, spaces or punctuation.

@@ -6,7 +6,8 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
-from boxcull import formats, options
+from boxcull import formats
+from boxcull._checks import options
 from boxcull.detections import Detections
 from boxcull.errors import InputError
 from boxcull.files import conversion, matching
@@ -16,7 +17,7 @@ from boxcull.files.operations import Counts, collector_paused, first_of_each, gr
 from boxcull.files.paths import PathLike
 from boxcull.files.predictions import Predictions, numbered, read
 from boxcull.files.table import Record
-from boxcull.fusion import fuse
+from boxcull.ops.fusion import fuse
 
 
 @collector_paused()

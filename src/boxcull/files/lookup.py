@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from boxcull import options
+from boxcull._checks import options
 from boxcull.errors import InputError
 from boxcull.files.annotations import Annotations, Image, default_image_id
 from boxcull.files.table import Record, as_key, is_finite

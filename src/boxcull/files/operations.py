@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxcull import options
+from boxcull._checks import options
 from boxcull.files import conversion
 from boxcull.files.destination import Destination
 from boxcull.files.fields import Hints
 from boxcull.files.paths import PathLike
 from boxcull.files.predictions import numbered, read
-from boxcull.suppression import nms
+from boxcull.ops.suppression import nms
 
 
 class Counts(NamedTuple):

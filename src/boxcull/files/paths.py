@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TextIO, TypeAlias
 
-from boxcull import options
+from boxcull._checks import options
 from boxcull.errors import InputError
 
 PathLike: TypeAlias = str | os.PathLike[str]

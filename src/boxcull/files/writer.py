@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from boxcull import formats, options
+from boxcull import formats
+from boxcull._checks import options
 from boxcull.detections import Detections
 from boxcull.errors import InputError
 from boxcull.files import cells, sinks

@@ -1,4 +1,4 @@
-"""What all heads share: the options, and the way from them to a plan for the engine."""
+"""What all heads share: the options, and the way from a call's tensors to its detections."""
 
 import dataclasses
 import functools
@@ -7,18 +7,21 @@ from typing import Any, Self
 
 import numpy as np
 
-from boxcull import inputs, options, rules
-from boxcull.arrays import FLOAT32, FLOAT64, ArrayLike
-from boxcull.engine import coding, dense
+from boxcull._checks import inputs, options, rules
+from boxcull._checks.inputs import UNSCALED, StoredTensor
+from boxcull._engine import plans
+from boxcull._engine.code import native
+from boxcull._engine.settings import MAX_PIXELS
+from boxcull.detections import Detections
 from boxcull.errors import InputError
-from boxcull.inputs import Tensor
-from boxcull.kernels.settings import NO_ACTIVATION, NO_COLUMN, ROW, SIGMOID, SOFTMAX, Coding, Rule, Scoring
+from boxcull.heads import binding, layout
+from boxcull.heads.binding import Binding, MaskSource
+from boxcull.heads.description import Description
+from boxcull.heads.layout import Shape
+from boxcull.quantized import Quantized
 
-ACTIVATIONS = {"none": NO_ACTIVATION, "sigmoid": SIGMOID, "softmax": SOFTMAX}
-PER_CLASS_ACTIVATIONS = {"none": NO_ACTIVATION, "sigmoid": SIGMOID}
-BACKGROUNDS = {"first": 0, "last": -1, "none": None}
-
-_SHAPES_REMEMBERED = 64
+_BINDINGS_REMEMBERED = 1024
+_NDARRAY = np.ndarray
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -43,7 +46,13 @@ class Head:
     classes: Sequence[int] | None = None
     on_invalid: str = "raise"
 
-    _by_shapes: dict[Any, Any] = dataclasses.field(init=False, repr=False)
+    _bindings: dict[Any, Binding] = dataclasses.field(init=False, repr=False)
+
+    def __new__(cls, *_: Any, **given: Any) -> Self:
+        head = super().__new__(cls)
+        # Only a pickle names every option. Format 1 may hold some that had no effect, and must still load.
+        head._set(_is_unpickled=given.keys() >= _COMMON_OPTIONS)
+        return head
 
     def __post_init__(self) -> None:
         if self.score_threshold is not None:
@@ -57,20 +66,38 @@ class Head:
             multi_label=options.flag("multi_label", self.multi_label),
             class_agnostic=options.flag("class_agnostic", self.class_agnostic),
             classes=None if self.classes is None else rules.class_list(self.classes),
-            _by_shapes={},
+            _bindings={},
         )
         options.choice("on_invalid", self.on_invalid, rules.ON_INVALID)
 
     def replace(self, **changes: Any) -> Self:
         """A head like this one with some options changed, as in `head.replace(score_threshold=0.001)`."""
-        return dataclasses.replace(self, **changes)
+        changed = {
+            name: value
+            for name, value in self._options().items()
+            if name not in _COMMON_OPTIONS or not self._is_default(name)
+        }
+        return type(self)(**changed | changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the options alone."""
-        return functools.partial(
-            type(self),
-            **{field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init},
-        ), ()
+        return functools.partial(type(self), **self._options()), ()
+
+    def _options(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}
+
+    def _is_default(self, name: str) -> bool:
+        return bool(getattr(self, name) == getattr(type(self), name))
+
+    def _refuse_unused(self, reason: str, *names: str) -> None:
+        """For `__post_init__`: options that this head would ignore must have their defaults."""
+        for name in names:
+            if self.__dict__["_is_unpickled"]:
+                self._set(**{name: getattr(type(self), name)})
+            elif not self._is_default(name):
+                raise InputError(
+                    f"{name} has no effect on {type(self).__name__}, {reason}; got {getattr(self, name)!r}"
+                )
 
     def _set(self, **values: Any) -> None:
         """For `__post_init__` alone."""
@@ -80,98 +107,98 @@ class Head:
         self._set(num_classes=(count := options.whole("num_classes", num_classes, 1, inputs.MAX_ROWS)))
         rules.class_thresholds(self.score_threshold, self.classes, count)
 
-    def _fit(self, *shapes: Any) -> Any:
-        """Check the shapes of a call's tensors, and work out whatever depends on them alone."""
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        """This head as data, for a call whose arguments have levels of these shapes."""
         raise NotImplementedError
 
-    def _fitted(self, *shapes: Any) -> Any:
-        by_shapes = self._by_shapes
-        fitted = by_shapes.get(shapes)
-        if fitted is None:
-            if len(by_shapes) >= _SHAPES_REMEMBERED:
-                by_shapes.clear()
-            fitted = by_shapes[shapes] = self._fit(*shapes)
-        return fitted
+    def _names(self, count: int) -> Sequence[str]:
+        """What errors call the `count` arguments of `_run`."""
+        return ["output"] * count
 
-    def _plan(
-        self,
-        classes: int,
-        first_column: int = 0,
-        activation: int = NO_ACTIVATION,
-        gate_column: int = NO_COLUMN,
-    ) -> dense.Plan:
-        thresholds, inclusive = rules.class_thresholds(self.score_threshold, self.classes, classes)
-        scoring = Scoring(
-            classes,
-            first_column,
-            activation,
-            gate_column,
-            self.multi_label,
-            inclusive,
-            rules.ON_INVALID[self.on_invalid],
+    def _adjusted(self, plan: plans.Plan) -> plans.Plan:
+        """For a head that follows a runtime's own rules."""
+        return plan
+
+    def _run(self, *arguments: Any, first_image: int = 0) -> list[Detections]:
+        """Each argument is a tensor or a list of levels. This is all the Python that a usual call runs."""
+        tensors: tuple[StoredTensor, ...] = ()
+        key: tuple[Any, ...] = ()
+        for argument in arguments:
+            for level in argument if type(argument) is list or type(argument) is tuple else (argument,):
+                if type(level) is _NDARRAY:
+                    tensors += ((level, UNSCALED),)
+                    key += (level.shape, level.strides, level.dtype)
+                elif type(level) is Quantized:
+                    tensors += (level._stored,)
+                    key += level._signature
+                else:
+                    return self._run(*self._gated(arguments), first_image=first_image)
+            key += (type(argument) is list or type(argument) is tuple,)
+        try:
+            plan, constants, conversions, images, is_small, box_format, keypoint_shape, masks = self._bindings[key]
+        except KeyError:
+            plan = None
+        if plan is None:
+            return self._bind_and_run(key, arguments, first_image)
+        if conversions:
+            tensors = _converted(tensors, arguments, conversions)
+        task, table, thresholds = plan
+        if first_image:
+            task = task._replace(first_image=first_image)
+        if is_small:
+            results = native.detect(task, table, thresholds, tensors + constants, (0, images))
+        else:
+            results = plans.detect(plans.Plan(task, table, thresholds), tensors + constants, images)
+
+        batch: list[Detections] = []
+        for boxes, scores, labels, rows, keypoints, _ in results:
+            found = _new(Detections)
+            found.boxes, found.scores, found.labels, found.indices = boxes, scores, labels, rows
+            found.box_format, found.masks = box_format, None
+            found.keypoints = keypoint_shape and keypoints.reshape(-1, *keypoint_shape)
+            batch += (found,)
+        if masks:
+            _add_masks(batch, results, tensors[masks.position], masks)
+        return batch
+
+    def _gated(self, arguments: Sequence[Any]) -> list[tuple[layout.Raw, ...]]:
+        return [tuple(levels) for levels in map(layout.raw_levels, self._names(len(arguments)), arguments)]
+
+    def _bind_and_run(self, key: Any, arguments: Sequence[Any], first_image: int) -> list[Detections]:
+        gated = self._gated(arguments)
+        as_given = (argument if type(argument) in (list, tuple) else [argument] for argument in arguments)
+        if [list(map(id, levels)) for levels in gated] != [list(map(id, levels)) for levels in as_given]:
+            return self._run(*gated, first_image=first_image)
+        bound = binding.bind(self, self._describe(*([level.shape for level in levels] for levels in gated)), gated)
+        if len(self._bindings) >= _BINDINGS_REMEMBERED:
+            self._bindings.clear()
+        self._bindings[key] = bound
+        return self._run(*arguments, first_image=first_image)
+
+
+_COMMON_OPTIONS = {field.name for field in dataclasses.fields(Head) if field.init}
+_new = object.__new__
+
+
+def _converted(
+    tensors: tuple[StoredTensor, ...], arguments: Sequence[Any], conversions: Sequence[binding.Conversion]
+) -> tuple[StoredTensor, ...]:
+    levels = [
+        level for argument in arguments for level in (argument if type(argument) in (list, tuple) else [argument])
+    ]
+    changed = {conversion.position: conversion.applied(levels[conversion.position]) for conversion in conversions}
+    return tuple(changed.get(position, tensor) for position, tensor in enumerate(tensors))
+
+
+def _add_masks(batch: list[Detections], results: Any, prototypes: StoredTensor, source: MaskSource) -> None:
+    (values, affine), (height, width) = prototypes, source.size
+    if (pixels := sum(map(len, next(zip(*results, strict=True), ()))) * height * width) > MAX_PIXELS:
+        inputs.check_size("the masks (set max_detections for fewer)", pixels, MAX_PIXELS, "pixels")
+    maps, real = values[None] if values.ndim == 3 else values, np.float64 if values.itemsize == 8 else np.float32
+    if source.channel_axis != -1:
+        maps = maps.transpose(0, 2, 3, 1)
+    for found, image_maps, (boxes, *_, coefficients) in zip(batch, maps, results, strict=True):
+        found.masks = np.zeros((len(boxes), height, width), bool)
+        native.assemble_masks(
+            (image_maps, affine), coefficients.astype(real, copy=False), boxes.astype(np.float64), found.masks
         )
-        rule = Rule(self.iou_threshold, limit=options.limit("max_detections", self.max_detections))
-        return dense.Plan(scoring, thresholds, rule, not self.class_agnostic)
-
-    def _plan_with_background(
-        self, columns: int, num_classes: int | None, activation: str, background: str
-    ) -> dense.Plan:
-        """For score rows of `columns` entries, of which one may be the background."""
-        position, code = BACKGROUNDS[background], ACTIVATIONS[activation]
-        classes = columns - (position is not None)
-        if classes < 1 or num_classes not in (None, classes):
-            expected = f"{num_classes or 'one or more'} classes" + " and the background" * (position is not None)
-            raise InputError(
-                f"scores must have a column for each of {expected} (background={background!r}), got {columns}"
-            )
-        gate = position % columns if position is not None and code == SOFTMAX else NO_COLUMN
-        return self._plan(classes, int(position == 0), code, gate)
-
-
-def check_score_steps(name: str, levels: Sequence[Tensor], scoring: Scoring) -> None:
-    """Refuse probabilities that were quantised on one scale with pixel coordinates, which leaves nothing of them."""
-    for level in levels:
-        if (scales := level.steps) is not None and scoring.activation == NO_ACTIVATION:
-            first = scoring.first_column if scoring.gate_column == NO_COLUMN else scoring.gate_column
-            step = scales[0] if len(scales) == 1 else scales[first : scoring.first_column + scoring.classes].max()
-            if step > 1:
-                raise InputError(
-                    f"{name} must have a quantisation step within the scores' range of 0 to 1, got {step:g}: "
-                    "export boxes and scores as separate tensors, or normalise the boxes"
-                )
-
-
-def own_copy(name: str, value: ArrayLike) -> np.ndarray:
-    """Finite boxes [..., 4] that the caller can no longer change."""
-    boxes = np.array(inputs.box_array(name, value), order="C")
-    if not np.isfinite(boxes).all():
-        raise InputError(
-            f"{name} must be finite, got NaN or infinity in row {np.isfinite(boxes).all(axis=-1).argmin()}"
-        )
-    boxes.flags.writeable = False
-    return boxes
-
-
-class Decoder:
-    """Decodes candidates' deltas with the centre-size coder, against one anchor for all rows or one for each."""
-
-    def __init__(self, anchors: np.ndarray, settings: Coding, factors: np.ndarray | None = None) -> None:
-        factors = np.ones((1, 4)) if factors is None else factors
-        self._settings = settings
-        # In any other order, `take` would copy the whole table at each call.
-        self._tables = {
-            real: (anchors.astype(real, order="C"), factors.astype(real, order="C")) for real in (FLOAT32, FLOAT64)
-        }
-
-    def boxes_of(self, levels: Sequence[Tensor]) -> dense.BoxSource:
-        """For deltas in the first four columns of `levels`."""
-        real = levels[0].real_type
-        anchors, factors = self._tables[real]
-
-        def decoded(table: np.ndarray) -> np.ndarray:
-            deltas = dense.fetch(levels, table, np.empty((len(table), 4), real))
-            own_anchors = anchors if len(anchors) == 1 else anchors.take(table[:, ROW], axis=0)
-            own_factors = factors if len(factors) == 1 else factors.take(table[:, ROW], axis=0)
-            return coding.decode_rows(deltas, own_anchors, own_factors, self._settings, real)
-
-        return decoded

@@ -1,19 +1,28 @@
 """Detectors that give each side of a box as a distribution: PicoDet, PP-YOLOE, NanoDet, and YOLOv8 split by level."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from boxcull import anchors, coders, options
-from boxcull.arrays import ArrayLike
+from boxcull import anchors, coders
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike
 from boxcull.detections import Detections
-from boxcull.engine import coding, dense
+from boxcull.errors import InputError
+from boxcull.heads import extras as extra_parts
 from boxcull.heads import layout as layouts
-from boxcull.heads.base import PER_CLASS_ACTIVATIONS, Head, check_score_steps
-from boxcull.heads.layout import Shape, Wanted
-from boxcull.kernels.settings import ROW
+from boxcull.heads.base import Head
+from boxcull.heads.description import Angle, Boxes, Description, Maps, Points, Scores
+from boxcull.heads.layout import Shape
+from boxcull.heads.translation import PER_CLASS_ACTIVATIONS
+
+_ANGLES = {
+    "sigmoid": Angle("angle", -180, -0.25, "sigmoid"),
+    "none": Angle("angle", -180, -0.25),
+    "radians": Angle("angle"),
+}
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,6 +32,13 @@ class Dfl(Head):
     Tensors and maps may have their columns first or last (NCHW or NHWC), and each its own quantisation.
     Sides come as left, top, right, bottom. With 4 columns, `box_logits` are the distances themselves, in strides.
 
+    YOLO's other tasks, as they are cut for NPUs, add a map of mask coefficients, keypoints or an angle to each level:
+    `head(box_logits, scores, extras=maps, prototypes=prototypes)`.
+
+    `head(outputs)` takes a runtime's whole list, level after level, and then any prototypes. A level is one map with
+    all parts in turn, such as [1, 144, H, W]; or the maps of boxes, classes, perhaps the classes' sum (which
+    Rockchip's exports have, and which is not read) and any extras. One map of extras may follow for all levels.
+
     Attributes:
         input_size: (height, width).
         activation: "sigmoid" where the scores are logits, or "none".
@@ -31,6 +47,12 @@ class Dfl(Head):
         bin_weights: the distance that each bin stands for; 0, 1, 2... by default.
         num_classes: C, to have it checked.
         layout: "channels_first" or "channels_last"; needed only where the shapes fit both.
+        bins: per side, to have it checked. One map for all parts needs it or `num_classes`.
+        padded: there may be more channels than are used, as NPUs add for alignment. Needs `bins` and `num_classes`.
+        num_masks, num_keypoints, keypoint_dims: as in `YoloV8Seg` and `YoloV8Pose`; 0 for none. Keypoints are
+            not yet decoded, and their confidences are logits.
+        oriented: there is an angle, which is (value - 0.25) * pi radians clockwise, as in YOLOv8 and YOLO11.
+        angle_activation: "sigmoid" where that value is a logit, or "none"; or "radians" where the map is the angle.
     """
 
     input_size: tuple[int, int]
@@ -40,6 +62,13 @@ class Dfl(Head):
     bin_weights: Sequence[float] | None = None
     num_classes: int | None = None
     layout: str | None = None
+    bins: int | None = None
+    padded: bool = False
+    num_masks: int = 0
+    num_keypoints: int = 0
+    keypoint_dims: int = 3
+    oriented: bool = False
+    angle_activation: str = "sigmoid"
 
     _cells: np.ndarray = dataclasses.field(init=False, repr=False)
     _coder: coders.Distance = dataclasses.field(init=False, repr=False)
@@ -59,45 +88,85 @@ class Dfl(Head):
             _coder=coder,
         )
         self._set(_cells=anchors.points(self.input_size, self.strides, offset=self.cell_offset))
+        self._set(**extra_parts.checked_options(self), padded=options.flag("padded", self.padded))
+        options.choice("angle_activation", self.angle_activation, _ANGLES)
+        if not self.oriented:
+            self._refuse_unused("unless it is oriented", "angle_activation")
+        if self.bins is not None:
+            coder.weights_for("bins", 4 * options.whole("bins", self.bins, 1, inputs.MAX_ROWS))
+        if self.padded and not (self.bins and self.num_classes):
+            raise InputError("padded=True needs bins and num_classes, to tell the channels from the padding")
 
-    def _wanted(self, name: str, shapes: Sequence[Shape], columns: int | None) -> Wanted:
-        sizes: Sequence[Shape] = anchors.map_sizes(self.input_size, self.strides)
-        if len(shapes) == 1 and len(sizes) > 1:
-            sizes = [(sum(map(math.prod, sizes)),)]
+    def _maps(self, **parts: int | None) -> Maps:
+        sizes = anchors.map_sizes(self.input_size, self.strides)
+        return Maps(sizes, anchors_per_cell=1, anchors_first=False, layout=self.layout, padded=self.padded, **parts)
+
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        """The arguments are box logits, scores, extras and prototypes, of which all but the first may have no level."""
+        _, has_scores, has_extras, has_prototypes = map(bool, shapes)
+        sides, classes = {"box_logits": self.bins and 4 * self.bins}, {"classes": self.num_classes}
+        extras = extra_parts.parts_of(self)
+        if has_extras and not extras:
+            raise InputError("extras must go with num_masks, num_keypoints or oriented, got a head with none of them")
+        if has_scores and extras and not has_extras:
+            raise InputError(f"extras must be given, with {' and '.join(extras)} for each level; got None")
+        if not (has_scores or self.bins or self.num_classes):
+            raise InputError("one map for boxes and classes needs num_classes or bins, to tell them apart; got neither")
+        joined = sides if has_scores else sides | classes | ({} if has_extras else extras)
         strides = ", ".join(f"{stride:g}" for stride in self.strides)
-        return Wanted(
-            name,
-            shapes,
-            columns,
-            sizes,
-            f". The cells follow from input_size={self.input_size} and strides=({strides})",
+        description = Description(
+            {
+                "box_logits": self._maps(**joined),
+                "scores": self._maps(**classes) if has_scores else None,
+                "extras": self._maps(**extras) if has_extras else None,
+                "prototypes": None,
+            },
+            Scores("classes", self.activation),
+            Boxes("box_logits", self._coder, self._cells),
+            hints=dict.fromkeys(
+                self._names(3), f". The cells follow from input_size={self.input_size} and strides=({strides})"
+            ),
+        )
+        points = Points("points", self.keypoint_dims, (2, 2), -self.cell_offset, anchored=True, activation="sigmoid")
+        return extra_parts.added(self, description, has_prototypes, points, _ANGLES[self.angle_activation])
+
+    def _names(self, count: int) -> Sequence[str]:
+        return ("box_logits", "scores", "extras", "prototypes")[:count]
+
+    def _sorted_by_part(self, outputs: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+        maps, prototypes = (outputs[:-1], outputs[-1:]) if self.num_masks else (outputs, ())
+        has_extras = bool(self.num_masks or self.num_keypoints or self.oriented)
+        per_level, left_over = divmod(len(maps), len(self.strides))
+        if len(maps) == 1 or (per_level, left_over) == (1, 0):
+            return maps, (), (), prototypes
+        joined_extras = maps[-1:] if has_extras and left_over == 1 else ()
+        maps, extras_by_level = maps[: len(maps) - len(joined_extras)], has_extras and not joined_extras
+        if left_over != len(joined_extras) or not 1 <= per_level - extras_by_level <= 3:
+            raise InputError(
+                f"the outputs must be 1 to {3 + has_extras} maps for each of the {len(self.strides)} strides"
+                f"{', and then the prototypes' if self.num_masks else ''}; got {len(outputs)} in all"
+            )
+        scores = maps[1::per_level] if per_level - extras_by_level > 1 else ()
+        return (
+            maps[::per_level],
+            scores,
+            maps[per_level - 1 :: per_level] if extras_by_level else joined_extras,
+            prototypes,
         )
 
-    def _fit(self, *shapes: Sequence[Shape]) -> tuple[int, int, np.ndarray, dense.Plan]:
-        box_shapes, score_shapes = shapes
-        wanted = (
-            self._wanted("box_logits", box_shapes, None),
-            self._wanted("scores", score_shapes, self.num_classes),
+    def __call__(
+        self,
+        box_logits: ArrayLike,
+        scores: ArrayLike | None = None,
+        *,
+        extras: ArrayLike | None = None,
+        prototypes: ArrayLike | None = None,
+    ) -> list[Detections]:
+        if scores is None is extras and prototypes is None and isinstance(box_logits, list | tuple) and box_logits:
+            return self._run(*self._sorted_by_part(box_logits))
+        return self._run(
+            box_logits,
+            () if scores is None else scores,
+            () if extras is None else extras,
+            () if prototypes is None else prototypes,
         )
-        box_axis, score_axis = layouts.column_axes(self.layout, *wanted)
-        plan = self._plan(score_shapes[0][score_axis], activation=PER_CLASS_ACTIVATIONS[self.activation])
-        return box_axis, score_axis, self._coder.weights_for("box_logits", box_shapes[0][box_axis]), plan
-
-    def __call__(self, box_logits: ArrayLike, scores: ArrayLike) -> list[Detections]:
-        raw_boxes, raw_scores = (
-            layouts.raw_levels("box_logits", box_logits),
-            layouts.raw_levels("scores", scores),
-        )
-        box_axis, score_axis, weights, plan = self._fitted(layouts.shapes_of(raw_boxes), layouts.shapes_of(raw_scores))
-        sides, levels = (
-            layouts.as_rows("box_logits", raw_boxes, box_axis),
-            layouts.as_rows("scores", raw_scores, score_axis),
-        )
-        check_score_steps("scores", levels, plan.scoring)
-
-        def decoded(table: np.ndarray) -> np.ndarray:
-            logits = coding.new_logits(sides[0].values.shape[2], len(table), sides[0].real_type)
-            dense.fetch(sides, table, logits.T)
-            return coding.decode_distances(logits, weights, self._cells.take(table[:, ROW], axis=0))
-
-        return dense.detect(levels, decoded, plan).detections()

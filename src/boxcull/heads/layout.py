@@ -1,143 +1,165 @@
-"""Which axis of a tensor holds the columns, told from its shape; never guessed where both would do."""
+"""How the tensors of a call are to be read, told from their shapes; never guessed where two ways would do."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import ArrayLike
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike
+from boxcull._engine.settings import FIRST, LAST
 from boxcull.errors import InputError
-from boxcull.inputs import Tensor
-from boxcull.kernels.settings import SCALE, ZERO_POINT
+from boxcull.heads.description import Maps, Rows
 from boxcull.quantized import Quantized
 
 Shape: TypeAlias = tuple[int, ...]
 Raw: TypeAlias = np.ndarray | Quantized
 
-FIRST, LAST = 1, -1
-_SEQUENCES = list, tuple  # `list | tuple` would be built anew at every call
 _LAYOUTS = {"channels_first": (FIRST,), "channels_last": (LAST,)}
 
 
-class Wanted(NamedTuple):
-    """What one argument, a tensor or a list of levels, must look like."""
+class Reading(NamedTuple):
+    """One way in which an argument, a tensor or a list of levels, fits its description."""
 
-    name: str
-    shapes: Sequence[Shape]  # as given
-    columns: int | None  # None for any number that is the same on all levels
-    cells: Sequence[Shape] | None = None  # each level's (rows,) or (height, width); None for any number of rows
-    hint: str = ""
+    column_axis: int
+    batched: bool
+    images: int
+    rows: int
+    width: int  # columns for each row
+    rows_per_cell: int  # that lie side by side in the columns
 
 
 def allowed_axes(layout: Any) -> tuple[int, ...]:
     return (LAST, FIRST) if layout is None else options.choice("layout", layout, _LAYOUTS)
 
 
-def cells_of(shape: Shape, axis: int) -> Shape:
-    return shape[1:-1] if axis == LAST else shape[2:]
-
-
-def _fits(wanted: Wanted, axis: int) -> bool:
-    if any(len(shape) < 3 for shape in wanted.shapes):
-        return False
-    columns = {shape[axis] for shape in wanted.shapes}
-    if len(columns) != 1 or 0 in columns or wanted.columns not in (None, *columns):
-        return False
-    given = [cells_of(shape, axis) for shape in wanted.shapes]
-    if wanted.cells is None:
-        return all(len(cells) == 1 for cells in given)
-    return len(given) == len(wanted.cells) and all(
-        cells in (expected, (math.prod(expected),)) for cells, expected in zip(given, wanted.cells, strict=True)
-    )
-
-
 def listed(shapes: Sequence[Sequence[Any]]) -> str:
     return ", ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
 
 
-def _misfit(wanted: Wanted, axes: tuple[int, ...]) -> InputError:
-    columns = wanted.columns or "K"
-    levels: Sequence[Sequence[Any]] = wanted.cells or [("N",)]
+def raw_levels(name: str, value: ArrayLike) -> list[Raw]:
+    """A list of tensors as its levels. Anything else is one level: nested numbers, and a list of alike images too.
+
+    An empty tuple stands for an argument that was left out.
+    """
+    if type(value) is tuple and not value:
+        return []
+    if isinstance(value, list | tuple) and value:
+        shapes = [tuple(getattr(level, "shape", ())) for level in value]
+        if len(shapes[0]) >= 3 or (len(shapes[0]) == 2 and len(set(shapes)) > 1):
+            return [inputs.raw_tensor(name, level) for level in value]
+    return [inputs.raw_tensor(name, value)]
+
+
+def _rows_per_cell(spec: Rows | Maps, cells: list[Shape]) -> int | None:
+    """How many rows each of the levels' `cells` must hold to fit, or None if they cannot."""
+    if isinstance(spec, Rows):
+        are_rows = all(len(level) == 1 for level in cells)
+        return (
+            1
+            if are_rows and (len(cells) == 1 if spec.count is None else sum(map(math.prod, cells)) == spec.count)
+            else None
+        )
+    count = spec.anchors_per_cell
+    if cells == [(count * sum(map(math.prod, spec.sizes)),)]:
+        return 1
+    if len(cells) != len(spec.sizes):
+        return None
+    pairs = list(zip(cells, map(tuple, spec.sizes), strict=True))
+    if all(level in (size, (math.prod(size),)) for level, size in pairs):
+        return count
+    with_anchors = [(level, (count, *size) if spec.anchors_first else (*size, count)) for level, size in pairs]
+    return 1 if all(level in (size, (math.prod(size),)) for level, size in with_anchors) else None
+
+
+def _reading(spec: Rows | Maps, shapes: Sequence[Shape], axis: int, batched: bool) -> Reading | None:
+    whole = [shape if batched else (1, *shape) for shape in shapes]
+    if any(len(shape) < 3 for shape in whole) or not whole or len({(shape[0], shape[axis]) for shape in whole}) > 1:
+        return None
+    cells, columns = [shape[1:-1] if axis == LAST else shape[2:] for shape in whole], whole[0][axis]
+    per_cell = _rows_per_cell(spec, cells)
+    if per_cell is None:
+        return None
+    known, has_rest = sum(width or 0 for width in spec.parts.values()), None in spec.parts.values()
+    width = columns // per_cell if has_rest else known
+    fits = width > known if has_rest else True
+    if not fits or not (columns >= per_cell * width if spec.padded else columns == per_cell * width):
+        return None
+    return Reading(axis, batched, whole[0][0], per_cell * sum(map(math.prod, cells)), width, per_cell)
+
+
+def _readings(spec: Rows | Maps, shapes: Sequence[Shape]) -> list[Reading]:
+    for batched in (True, False) if isinstance(spec, Maps) else (True,):
+        found = (_reading(spec, shapes, axis, batched) for axis in allowed_axes(spec.layout))
+        if fitting := [reading for reading in found if reading]:
+            return fitting
+    return []
+
+
+def _misfit(name: str, spec: Rows | Maps, shapes: Sequence[Shape], hint: str, rows: int | None = None) -> InputError:
+    per_cell = spec.anchors_per_cell if isinstance(spec, Maps) else 1
+    columns = "K" if None in spec.parts.values() else per_cell * sum(width or 0 for width in spec.parts.values())
+    levels: Sequence[Sequence[Any]] = [(rows or getattr(spec, "count", None) or "N",)]
+    if isinstance(spec, Maps):
+        is_joined = len(shapes) == 1 < len(spec.sizes) and per_cell == 1
+        levels = [(sum(map(math.prod, spec.sizes)),)] if is_joined else spec.sizes
+    elif len(shapes) > 1 and spec.count is None:
+        return InputError(f"{name} must be one tensor, got a list of shapes {listed(shapes)}{hint}")
     forms = (
         listed([("B", *cells, columns) if axis == LAST else ("B", columns, *cells) for cells in levels])
-        for axis in axes
+        for axis in allowed_axes(spec.layout)
     )
     expected = f"be a list of {len(levels)} tensors of shapes" if len(levels) > 1 else "have shape"
-    return InputError(f"{wanted.name} must {expected} {' or '.join(forms)}, got {listed(wanted.shapes)}{wanted.hint}")
+    return InputError(f"{name} must {expected} {' or '.join(forms)}, got {listed(shapes)}{hint}")
 
 
-def ambiguous(name: str, shapes: Sequence[Shape]) -> InputError:
+def _ambiguous(name: str, shapes: Sequence[Shape]) -> InputError:
     return InputError(
         f"{name} of shape {listed(shapes)} fits with its columns first or last: "
         'say which, with layout="channels_first" or "channels_last"'
     )
 
 
-def column_axes(layout: str | None, *arguments: Wanted) -> list[int]:
-    """The column axis of each argument. One that fits either way follows another that does not."""
-    allowed = allowed_axes(layout)
-    fitting = [[axis for axis in allowed if _fits(wanted, axis)] for wanted in arguments]
-    for wanted, axes in zip(arguments, fitting, strict=True):
-        if not axes:
-            raise _misfit(wanted, allowed)
-    if len({shape[0] for wanted in arguments for shape in wanted.shapes}) > 1:
-        came = "; ".join(f"{wanted.name} {listed(wanted.shapes)}" for wanted in arguments)
+def readings_of(
+    specs: Mapping[str, Rows | Maps], shapes: Mapping[str, Sequence[Shape]], hints: Mapping[str, str]
+) -> dict[str, Reading]:
+    """The reading of each argument. One that fits either way follows another that does not."""
+    fitting = {name: _readings(spec, shapes[name]) for name, spec in specs.items()}
+    counts = ({reading.rows for reading in readings} for readings in fitting.values())
+    rows = next((count.pop() for count in counts if len(count) == 1), None)
+    for name, readings in fitting.items():
+        readings[:] = [reading for reading in readings if rows in (None, reading.rows)]
+        if not readings:
+            raise _misfit(name, specs[name], shapes[name], hints.get(name, ""), rows)
+    if len({readings[0].images for readings in fitting.values()}) > 1:
+        came = "; ".join(f"{name} {listed(shapes[name])}" for name in specs)
         raise InputError(f"all tensors must have the same batch size, got {came}")
-    clear = [axes[0] for axes in fitting if len(axes) == 1]
+    clear = [readings[0].column_axis for readings in fitting.values() if len(readings) == 1]
     if not clear:
-        raise ambiguous(arguments[0].name, arguments[0].shapes)
-    return [axes[0] if len(axes) == 1 else clear[0] for axes in fitting]
+        raise _ambiguous(first := next(iter(specs)), shapes[first])
+    return {
+        name: readings[0] if len(readings) == 1 else next(each for each in readings if each.column_axis == clear[0])
+        for name, readings in fitting.items()
+    }
 
 
-def raw_levels(name: str, value: ArrayLike) -> list[Raw]:
-    """A list of tensors as its levels; anything else, nested lists of numbers too, as one level."""
-    if isinstance(value, _SEQUENCES) and value and len(getattr(value[0], "shape", ())) >= 3:
-        return [inputs.raw_tensor(name, level) for level in value]
-    return [inputs.raw_tensor(name, value)]
-
-
-def only_level(name: str, value: ArrayLike) -> Raw:
-    """One tensor, which may come in a list, as a runtime returns its outputs."""
-    if not isinstance(value, _SEQUENCES):
-        return inputs.raw_tensor(name, value)
-    levels = raw_levels(name, value)
-    if len(levels) > 1:
-        raise InputError(f"{name} must be one tensor, got a list of shapes {listed(shapes_of(levels))}")
-    return levels[0]
-
-
-def shapes_of(levels: Sequence[Raw]) -> tuple[Shape, ...]:
-    return tuple([level.shape for level in levels])
-
-
-def as_rows(name: str, levels: Sequence[Raw], axis: int) -> list[Tensor]:
-    """Each level as [B, cells, columns]."""
-    tensors = []
-    for level in levels:
-        tensor = inputs.stored(name, level, axis)
-        if tensor.values.ndim == 4:
-            batch, height, width, columns = tensor.values.shape
-            tensor = tensor.viewed(tensor.values.reshape(batch, height * width, columns))
-        tensors.append(tensor)
-    return tensors
-
-
-def columns_of(tensor: Tensor, first: int, count: int) -> Tensor:
-    """A view of some adjacent columns."""
-    values, affine, steps = tensor
-    some = slice(first, first + count)
-    return Tensor(
-        values[:, :, some],
-        affine if affine.shape[1] == 1 else affine[:, some].copy(),
-        steps if steps is None or len(steps) == 1 else steps[some],
-    )
-
-
-def as_one_column(tensor: Tensor) -> Tensor:
-    """[B, cells, A] as [B, cells * A, 1]."""
-    values, affine, _ = tensor
-    if affine.shape[1] > 1:
-        tensor = inputs.unscaled((values.astype(affine.dtype) - affine[ZERO_POINT]) * affine[SCALE])
-    return tensor.viewed(tensor.values.reshape(len(values), values.shape[1] * values.shape[2], 1))
+def prototype_axis(
+    name: str, shapes: Sequence[Shape], images: int, count: int, size: tuple[int, int], layout: Any
+) -> int:
+    """The axis, counted from the end, on which prototypes have their `count` channels."""
+    shape = shapes[0] if len(shapes[0]) != 3 else (1, *shapes[0])
+    fitting = [axis for axis in (-3, -1) if len(shapes) == 1 and len(shape) == 4 and shape[axis] == count]
+    if not fitting or shape[0] != images or 0 in shape[1:]:
+        raise InputError(
+            f"{name} must have shape [{images}, {count}, h, w] or [{images}, h, w, {count}], got {listed(shapes)}"
+        )
+    if len(fitting) > 1:  # a map covers the input, so it has the input's proportions
+        sides = {-3: shape[2:], -1: shape[1:3]}
+        proportional = [axis for axis in fitting if sides[axis][0] * size[1] == sides[axis][1] * size[0]]
+        fitting = (
+            proportional if len(proportional) == 1 else [-1 if axis == LAST else -3 for axis in allowed_axes(layout)]
+        )
+    if len(fitting) > 1:
+        raise _ambiguous(name, shapes)
+    return fitting[0]

@@ -2,19 +2,19 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
-
-from boxcull import coders, formats, inputs, options
-from boxcull.arrays import ArrayLike
+from boxcull import coders, formats
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike
 from boxcull.detections import Detections
-from boxcull.engine import coding, dense
-from boxcull.errors import InputError
-from boxcull.heads.base import ACTIVATIONS, BACKGROUNDS, Head, check_score_steps
+from boxcull.heads import layout as layouts
+from boxcull.heads.base import Head
+from boxcull.heads.description import Boxes, Description, Rows, Scores
 from boxcull.heads.layout import Shape
 from boxcull.heads.rpn import checked_coder
-from boxcull.inputs import Tensor
-from boxcull.kernels.settings import Coding
+from boxcull.heads.translation import ACTIVATIONS, BACKGROUNDS
+from boxcull.quantized import Quantized
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -42,8 +42,6 @@ class Rcnn(Head):
     coder: coders.CenterSize = coders.CenterSize(weights=(10, 10, 5, 5), max_log_size=coders.RCNN_MAX_LOG_SIZE)
     num_classes: int | None = None
 
-    _coding: Coding = dataclasses.field(init=False, repr=False)
-
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.num_classes is not None:
@@ -54,72 +52,64 @@ class Rcnn(Head):
         self._set(
             input_size=size,
             min_size=options.number("min_size", self.min_size, 0),
-            _coding=checked_coder(self.coder).clipping_to(size),
+            coder=checked_coder(self.coder),
         )
 
-    def _fit(self, *shapes: Shape) -> tuple[dense.Plan, int, int]:
-        """From the widths of deltas and scores: the plan, class 0's first delta column, and the step per class."""
-        (width,), (columns,) = shapes
-        plan = self._plan_with_background(columns, self.num_classes, self.activation, self.background)
-        plan = plan._replace(rule=plan.rule._replace(pixel_offset=self._coding.pixel_offset), min_size=self.min_size)
-        if width not in (4, 4 * plan.scoring.classes, 4 * columns):
-            raise InputError(
-                f"deltas must have {4 * columns}, {4 * plan.scoring.classes} or 4 columns "
-                f"to go with {columns} of scores, got {width}"
-            )
-        return plan, 4 * plan.scoring.first_column * (width == 4 * columns), 4 * (width > 4)
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        (rows,) = {shape[1] for shape in shapes[0]}
+        hint = ": a row for each proposal"
+        return Description(
+            {
+                "proposals": Rows(rows, layout="channels_last", proposals=4),
+                "deltas": Rows(rows, layout="channels_last", deltas=None),
+                "scores": Rows(rows, layout="channels_last", classes=None),
+            },
+            Scores("classes", self.activation, background=self.background),
+            Boxes("deltas", self.coder, "proposals", clip=self.input_size, min_size=self.min_size),
+            hints={"deltas": hint, "scores": hint},
+        )
 
-    def _detect(self, proposals: np.ndarray, deltas: Tensor, scores: Tensor, first_image: int = 0) -> list[Detections]:
-        plan, first_column, label_step = self._fitted(deltas.values.shape[2:], scores.values.shape[2:])
-        check_score_steps("scores", (scores,), plan.scoring)
-        real = deltas.real_type
-        anchors = (inputs.unscaled(self.coder.prepared(proposals)),)
-        factors = self.coder.factors().astype(real)
-
-        def decoded(table: np.ndarray) -> np.ndarray:
-            offsets = dense.fetch((deltas,), table, np.empty((len(table), 4), real), first_column, label_step)
-            return coding.decode_rows(
-                offsets, dense.fetch(anchors, table, np.empty_like(offsets)), factors, self._coding, real
-            )
-
-        return dense.detect(
-            (scores,), decoded, plan._replace(origin=(first_image, 0)) if first_image else plan
-        ).detections()
+    def _names(self, count: int) -> Sequence[str]:
+        return "proposals", "deltas", "scores"
 
     def __call__(
         self, proposals: ArrayLike | Sequence[Detections], deltas: ArrayLike, scores: ArrayLike
     ) -> list[Detections]:
-        offsets = inputs.stored("deltas", inputs.raw_tensor("deltas", deltas))
-        values = inputs.stored("scores", inputs.raw_tensor("scores", scores))
-        in_turn = values.values.ndim == 2 and isinstance(proposals, list | tuple)
-        if in_turn:
-            images = [
-                inputs.box_list(
-                    "proposals",
-                    formats.convert(own.boxes, own.box_format, "xyxy") if isinstance(own, Detections) else own,
-                )
-                for own in proposals
-            ]
-            rows: Shape = (sum(map(len, images)),)
-        else:
-            boxes = inputs.box_array("proposals", proposals)
-            if boxes.ndim != 3:
-                raise inputs.wrong_shape("proposals", "[B, N, 4], or be a list of [N, 4]", boxes.shape)
-            rows = boxes.shape[:2]
-        for name, tensor in (("deltas", offsets), ("scores", values)):
-            if tensor.values.shape[:-1] != rows:
-                raise inputs.wrong_shape(
-                    name, f"[{', '.join(map(str, rows))}, K], a row for each proposal", tensor.values.shape
-                )
-        if not in_turn:
-            return self._detect(boxes, offsets, values)
+        if isinstance(proposals, list | tuple) and len((scores := inputs.raw_tensor("scores", scores)).shape) == 2:
+            return self._in_turn(proposals, inputs.raw_tensor("deltas", deltas), scores)
+        boxes = inputs.box_array("proposals", proposals)
+        if boxes.ndim != 3:
+            raise inputs.wrong_shape("proposals", "[B, N, 4], or be a list of [N, 4]", boxes.shape)
+        return self._run(self.coder.prepared(boxes), deltas, scores)
 
+    def _in_turn(self, proposals: Sequence[Any], deltas: layouts.Raw, scores: layouts.Raw) -> list[Detections]:
+        images = [
+            inputs.box_list(
+                "proposals",
+                formats.convert(each.boxes, each.box_format, "xyxy") if isinstance(each, Detections) else each,
+            )
+            for each in proposals
+        ]
+        for name, tensor in (("deltas", deltas), ("scores", scores)):
+            if tensor.shape[:-1] != (rows := sum(map(len, images)),):
+                raise inputs.wrong_shape(name, f"[{rows}, K], a row for each proposal", tensor.shape)
         batch: list[Detections] = []
         first = 0
-        for own in images:
-            part = np.s_[None, first : first + len(own)]
-            batch += self._detect(
-                own[None], offsets.viewed(offsets.values[part]), values.viewed(values.values[part]), len(batch)
+        for boxes in images:
+            some = slice(first, first := first + len(boxes))
+            batch += self._run(
+                self.coder.prepared(boxes)[None],
+                _as_image(deltas, some),
+                _as_image(scores, some),
+                first_image=len(batch),
             )
-            first += len(own)
         return batch
+
+
+def _as_image(tensor: layouts.Raw, rows: slice) -> layouts.Raw:
+    """Some rows of [N, K] as a batch of one image."""
+    if not isinstance(tensor, Quantized):
+        return tensor[None, rows]
+    if tensor.axis == 0:
+        return tensor.dequantize()[None, rows]
+    return Quantized(tensor.values[None, rows], tensor.scale, tensor.zero_point, -1)

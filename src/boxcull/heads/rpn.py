@@ -1,21 +1,20 @@
 """The region proposal network of Faster R-CNN and Mask R-CNN."""
 
 import dataclasses
-import itertools
 from collections.abc import Sequence
 
 import numpy as np
 
-from boxcull import coders, options
-from boxcull.arrays import ArrayLike
+from boxcull import coders
+from boxcull._checks import options
+from boxcull._checks.arrays import ArrayLike
 from boxcull.detections import Detections
-from boxcull.engine import coding, dense
 from boxcull.errors import InputError
 from boxcull.heads import layout as layouts
-from boxcull.heads.base import PER_CLASS_ACTIVATIONS, Head, check_score_steps, own_copy
-from boxcull.heads.layout import Shape, Wanted
-from boxcull.inputs import Tensor
-from boxcull.kernels.settings import IMAGE, LABEL, ROW, Coding
+from boxcull.heads.base import Head
+from boxcull.heads.description import Boxes, Description, Maps, Scores
+from boxcull.heads.layout import Shape
+from boxcull.heads.translation import PER_CLASS_ACTIVATIONS, own_copy
 
 
 def checked_coder(coder: object) -> coders.CenterSize:
@@ -52,8 +51,7 @@ class Rpn(Head):
     coder: coders.CenterSize = coders.CenterSize(max_log_size=coders.RCNN_MAX_LOG_SIZE)
     layout: str | None = None
 
-    _coding: Coding = dataclasses.field(init=False, repr=False)
-    _tables: list[np.ndarray] = dataclasses.field(init=False, repr=False)
+    _boxes: Boxes = dataclasses.field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -64,57 +62,30 @@ class Rpn(Head):
         levels = tuple(own_copy("anchors", level) for level in layouts.raw_levels("anchors", self.anchors))
         if any(level.ndim != 4 for level in levels) or len({level.shape[2] for level in levels}) > 1:
             raise InputError(
-                f"anchors must be [H, W, A, 4] per level, with one A; got {layouts.listed(layouts.shapes_of(levels))}"
+                f"anchors must be [H, W, A, 4] per level, with one A; got {layouts.listed([level.shape for level in levels])}"
             )
         coder, size = checked_coder(self.coder), options.image_size("input_size", self.input_size)
-        self._set(
-            anchors=levels,
-            input_size=size,
-            min_size=options.number("min_size", self.min_size, 0),
-            _coding=coder.clipping_to(size),
-            _tables=[coder.prepared(level.reshape(-1, 4)) for level in levels],
-        )
+        self._set(anchors=levels, input_size=size, min_size=options.number("min_size", self.min_size, 0))
+        rows = np.concatenate([level.reshape(-1, 4) for level in levels])
+        self._set(_boxes=Boxes("box", coder, rows, clip=size, min_size=self.min_size))
+        self._refuse_unused("which has one class", "multi_label")
 
-    def _fit(self, *shapes: Sequence[Shape]) -> tuple[list[int], list[dense.Plan], dense.Plan]:
-        """The column axes, a plan for each level, and one for the NMS of all, with levels as classes."""
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
         sizes, count = [level.shape[:2] for level in self.anchors], self.anchors[0].shape[2]
-        wanted = Wanted("deltas", shapes[0], 4 * count, sizes), Wanted("objectness", shapes[1], count, sizes)
-        plan = self._plan(1, activation=PER_CLASS_ACTIVATIONS[self.activation])
-        first_rows = itertools.accumulate(map(len, self._tables[:-1]), initial=0)
-        last = plan._replace(rule=plan.rule._replace(pixel_offset=self._coding.pixel_offset), min_size=self.min_size)
-        return layouts.column_axes(self.layout, *wanted), [plan._replace(origin=(0, row)) for row in first_rows], last
+        if len(shapes[1]) != len(sizes):
+            raise InputError(f"objectness must be a list of {len(sizes)} maps, got {layouts.listed(shapes[1])}")
+        return Description(
+            {
+                "deltas": Maps(sizes, anchors_per_cell=count, layout=self.layout, box=4),
+                "objectness": Maps(sizes, anchors_per_cell=count, layout=self.layout, score=1),
+            },
+            Scores("score", self.activation, level_top_k=self.pre_nms_top_k),
+            self._boxes,
+            suppress="by_level",
+        )
 
-    def _best_of_level(
-        self, level: int, deltas: Tensor, objectness: Tensor, plan: dense.Plan
-    ) -> tuple[np.ndarray, ...]:
-        """Boxes, scores, and a candidate table with the level as label."""
-        best = dense.select(
-            (layouts.as_one_column(objectness),), plan, options.limit("pre_nms_top_k", self.pre_nms_top_k)
-        )
-        table, real = best.table(), deltas.real_type
-        table[:, ROW], table[:, LABEL] = np.divmod(best.rows, objectness.values.shape[2])  # the cell, and its anchor
-        offsets = dense.fetch((deltas,), table, np.empty((len(table), 4), real), label_step=4)
-        anchors = self._tables[level].take(best.rows, axis=0).astype(real, copy=False)
-        table[:, ROW], table[:, LABEL] = best.rows + plan.origin[1], level
-        return (
-            coding.decode_rows(offsets, anchors, self.coder.factors().astype(real), self._coding, real),
-            best.scores,
-            table,
-        )
+    def _names(self, count: int) -> Sequence[str]:
+        return "deltas", "objectness"
 
     def __call__(self, deltas: ArrayLike, objectness: ArrayLike) -> list[Detections]:
-        raw_deltas, raw_scores = layouts.raw_levels("deltas", deltas), layouts.raw_levels("objectness", objectness)
-        axes, level_plans, plan = self._fitted(layouts.shapes_of(raw_deltas), layouts.shapes_of(raw_scores))
-        offsets, levels = (
-            layouts.as_rows("deltas", raw_deltas, axes[0]),
-            layouts.as_rows("objectness", raw_scores, axes[1]),
-        )
-        check_score_steps("objectness", levels, plan.scoring._replace(classes=self.anchors[0].shape[2]))
-
-        by_level = map(self._best_of_level, itertools.count(), offsets, levels, level_plans)
-        boxes, scores, table = map(np.concatenate, zip(*by_level, strict=True))
-        order = table[:, IMAGE].argsort(kind="stable")
-        kept = dense.suppress(
-            boxes.take(order, axis=0), scores[order], table.take(order, axis=0), len(levels[0].values), plan
-        )
-        return kept._replace(labels=np.zeros_like(kept.labels)).detections()
+        return self._run(deltas, objectness)

@@ -3,18 +3,15 @@
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-
-from boxcull import coders, formats, options
-from boxcull.arrays import ArrayLike
+from boxcull import coders, formats
+from boxcull._checks import options
+from boxcull._checks.arrays import ArrayLike
 from boxcull.detections import Detections
-from boxcull.engine import dense
-from boxcull.engine.kept import Kept
 from boxcull.errors import InputError
-from boxcull.heads import layout as layouts
-from boxcull.heads.base import ACTIVATIONS, BACKGROUNDS, Decoder, Head, check_score_steps, own_copy
+from boxcull.heads.base import Head
+from boxcull.heads.description import Boxes, Description, Points, Rows, Scores
 from boxcull.heads.layout import Shape
-from boxcull.inputs import Tensor
+from boxcull.heads.translation import ACTIVATIONS, BACKGROUNDS, own_copy
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -48,8 +45,7 @@ class Ssd(Head):
     num_keypoints: int = 0
     num_classes: int | None = None
 
-    _centers: np.ndarray = dataclasses.field(init=False, repr=False)
-    _decoder: Decoder = dataclasses.field(init=False, repr=False)
+    _boxes: Boxes = dataclasses.field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -77,39 +73,26 @@ class Ssd(Head):
                     f"got a centre at {centers[:, :2].max():g}: leave input_size out"
                 )
             centers = centers * (size[::-1] * 2)
-        settings = dataclasses.replace(coder, anchor_format="cxcywh").settings()
-        self._set(_centers=centers, _decoder=Decoder(centers, settings, coder.factors()))
+        self._set(_boxes=Boxes("box", dataclasses.replace(coder, anchor_format="cxcywh"), centers))
 
-    def _fit(self, *shapes: Sequence[Shape]) -> dense.Plan:
-        count, width = len(self.anchors), 4 + 2 * self.num_keypoints
-        batch = shapes[0][0][:1]
-        for name, levels, columns in zip(("deltas", "scores"), shapes, (width, None), strict=True):
-            last = (columns,) if columns else levels[0][-1:]
-            alike = all(len(shape) == 3 and shape[::2] == (*batch, *last) for shape in levels)
-            if not alike or sum(shape[1] for shape in levels) != count:
-                raise InputError(
-                    f"{name} must have shape [B, {count}, {columns or 'C'}], a row for each anchor, whole or as a list "
-                    f"of levels; got {layouts.listed(levels)}"
-                    + f". The {width} columns are the box and num_keypoints={self.num_keypoints}"
-                    * (columns is not None)
-                )
-        return self._plan_with_background(shapes[1][0][2], self.num_classes, self.activation, self.background)
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        count, points = len(self.anchors), {"points": 2 * self.num_keypoints} if self.num_keypoints else {}
+        hint = ": a row for each anchor, whole or as a list of levels"
+        return Description(
+            {
+                "deltas": Rows(count, layout="channels_last", padded=False, box=4, **points),
+                "scores": Rows(count, layout="channels_last", classes=None),
+            },
+            Scores("classes", self.activation, background=self.background),
+            self._boxes,
+            Points("points", 2, (self.variances[0], self.variances[1]), anchored=True, order=self.delta_order[:2])
+            if points
+            else None,
+            hints={"deltas": f"{hint}. The columns are the box and num_keypoints={self.num_keypoints}", "scores": hint},
+        )
 
-    def _keypoints(self, kept: Kept, deltas: Sequence[Tensor]) -> np.ndarray:
-        real = kept.boxes.dtype
-        offsets = dense.fetch(deltas, kept.table(), np.empty((len(kept.rows), 2 * self.num_keypoints), real), 4)
-        pairs = offsets.reshape(-1, self.num_keypoints, 2)[..., :: 1 if self.delta_order == "xywh" else -1]
-        anchors = self._centers[kept.rows, None].astype(real)
-        with np.errstate(all="ignore"):
-            return pairs * np.array(self.variances[:2], real) * anchors[..., 2:] + anchors[..., :2]
+    def _names(self, count: int) -> Sequence[str]:
+        return "deltas", "scores"
 
     def __call__(self, deltas: ArrayLike, scores: ArrayLike) -> list[Detections]:
-        raw_deltas, raw_scores = layouts.raw_levels("deltas", deltas), layouts.raw_levels("scores", scores)
-        plan = self._fitted(layouts.shapes_of(raw_deltas), layouts.shapes_of(raw_scores))
-        offsets, levels = (
-            layouts.as_rows("deltas", raw_deltas, layouts.LAST),
-            layouts.as_rows("scores", raw_scores, layouts.LAST),
-        )
-        check_score_steps("scores", levels, plan.scoring)
-        kept = dense.detect(levels, self._decoder.boxes_of(offsets), plan)
-        return kept.detections(keypoints=self._keypoints(kept, offsets)) if self.num_keypoints else kept.detections()
+        return self._run(deltas, scores)

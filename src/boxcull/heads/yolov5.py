@@ -1,26 +1,22 @@
 """YOLOv5 and YOLOv7."""
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from boxcull import anchors as anchor_grids
-from boxcull import inputs, options
-from boxcull.arrays import ArrayLike
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import ArrayLike
 from boxcull.detections import Detections
-from boxcull.engine import dense
 from boxcull.errors import InputError
 from boxcull.heads import layout as layouts
-from boxcull.heads.base import PER_CLASS_ACTIVATIONS, Decoder, Head, check_score_steps
-from boxcull.heads.layout import Shape, Wanted
-from boxcull.heads.yolov8 import center_box_decoder, pixels_per_unit, what_would_fit
-from boxcull.inputs import Tensor
-from boxcull.kernels.settings import NO_ACTIVATION, SIGMOID, YOLOV5_SIZE, Coding
-
-_ANCHOR_AXIS = 0  # in place of a column axis: the maps are [B, A, H, W, 5 + C]
+from boxcull.heads.base import Head
+from boxcull.heads.description import Boxes, Description, Maps, Rows, Scores
+from boxcull.heads.layout import Shape
+from boxcull.heads.translation import PER_CLASS_ACTIVATIONS
+from boxcull.heads.yolov8 import pixels_per_unit, what_would_fit
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -38,6 +34,7 @@ class YoloV5(Head):
         input_size: (height, width); needed with `anchors` or `normalized`.
         normalized: the model gives decoded coordinates from 0 to 1, as TFLite exports do.
         layout: "channels_first" or "channels_last"; needed only where the shapes fit both.
+        padded: there may be more channels than are used, as NPUs add for alignment.
     """
 
     num_classes: int
@@ -47,21 +44,27 @@ class YoloV5(Head):
     input_size: tuple[int, int] | None = None
     normalized: bool = False
     layout: str | None = None
+    padded: bool = False
 
-    _decoder: Decoder = dataclasses.field(init=False, repr=False)
+    _boxes: Boxes = dataclasses.field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set_num_classes(self.num_classes)
         layouts.allowed_axes(self.layout)
-        self._set(strides=options.sequence("strides", self.strides, options.positive))
+        self._set(
+            strides=options.sequence("strides", self.strides, options.positive),
+            padded=options.flag("padded", self.padded),
+        )
         if self.input_size is not None or self.anchors is not None:
             self._set(input_size=options.image_size("input_size", self.input_size))
         if self.anchors is not None:
             self._set(anchors=self._checked_anchors())
-            self._set(_decoder=self._map_decoder())
+            self._set(_boxes=self._boxes_of_maps())
+            self._refuse_unused("whose raw maps are in strides", "normalized")
         elif self.activation in (None, "none"):
-            self._set(_decoder=center_box_decoder(pixels_per_unit(self.normalized, self.input_size)))
+            self._set(_boxes=Boxes("box", box_format="cxcywh", scale=pixels_per_unit(self.normalized, self.input_size)))
+            self._refuse_unused("which without anchors takes decoded boxes", "strides")
         else:
             raise InputError(
                 f"activation is for raw maps, which need anchors too; got {self.activation!r} and no anchors"
@@ -84,57 +87,45 @@ class YoloV5(Head):
             lambda name, level: options.sequence(name, level, options.positive),
         )
 
-    def _map_decoder(self) -> Decoder:
+    def _boxes_of_maps(self) -> Boxes:
         """Each cell is an anchor one stride wide, and its true anchor's size is a factor on the deltas."""
-        activation = options.choice("activation", self.activation, PER_CLASS_ACTIVATIONS)
-        assert self.input_size is not None
+        options.choice("activation", self.activation, PER_CLASS_ACTIVATIONS)
+        assert self.input_size is not None and self.activation is not None
         cells, factors = [], []
         for stride, sizes in zip(self.strides, np.reshape(self.anchors, (len(self.strides), -1, 2)), strict=True):
             level = anchor_grids.points(self.input_size, [stride], offset=0)
             cells += [level] * len(sizes)
             factors += [np.broadcast_to((1, 1, *(size / stride)), level.shape) for size in sizes]
-        return Decoder(
-            np.concatenate(cells),
-            Coding(size_code=YOLOV5_SIZE, sigmoid=activation == SIGMOID),
-            np.concatenate(factors),
-        )
+        return Boxes("box", "yolov5", np.concatenate(cells), np.concatenate(factors), self.activation)
 
-    def _fit(self, *shapes: Shape) -> tuple[int, dense.Plan]:
-        columns = 5 + self.num_classes
-        plan = self._plan(self.num_classes, 5, SIGMOID if self.activation == "sigmoid" else NO_ACTIVATION, 4)
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        (levels,), parts = shapes, {"box": 4, "objectness": 1, "classes": self.num_classes}
+        scores, columns = Scores("classes", self.activation or "none", times="objectness"), 5 + self.num_classes
         if self.anchors is None:
-            if len(shapes) > 1 or len(shapes[0]) > 3:
+            if len(levels) > 1 or len(levels[0]) > 3:
                 raise InputError(
-                    f"output must be one tensor [B, N, {columns}], got {layouts.listed(shapes)}: "
+                    f"output must be one tensor [B, N, {columns}], got {layouts.listed(levels)}: "
                     "for raw maps, give the head anchors, activation and input_size"
                 )
-            wanted = Wanted("output", shapes, columns, hint=what_would_fit(shapes[0], self.num_classes))
-            return layouts.column_axes(self.layout, wanted)[0], plan
+            hint = what_would_fit(levels[0], self.num_classes)
+            return Description(
+                {"output": Rows(layout=self.layout, padded=self.padded, **parts)},
+                scores,
+                self._boxes,
+                hints={"output": hint},
+            )
         assert self.input_size is not None
         count, sizes = len(self.anchors[0]) // 2, anchor_grids.map_sizes(self.input_size, self.strides)
-        split = [(count, *size, columns) for size in sizes]
-        if [shape[1:] for shape in shapes] == split and len({shape[0] for shape in shapes}) == 1:
-            return _ANCHOR_AXIS, plan
-        hint = f". These would do too: {layouts.listed([('B', *shape) for shape in split])}"
-        return layouts.column_axes(self.layout, Wanted("output", shapes, count * columns, sizes, hint))[0], plan
-
-    def _anchor_levels(self, maps: Sequence[layouts.Raw], axis: int) -> list[Tensor]:
-        """A tensor [B, cells, 5 + C] for each level and anchor."""
-        columns, levels = 5 + self.num_classes, []
-        if axis == _ANCHOR_AXIS:
-            for tensor in (inputs.stored("output", level) for level in maps):
-                batch, *cells, _ = tensor.values.shape
-                levels.append(tensor.viewed(tensor.values.reshape(batch, math.prod(cells), columns)))
-            return levels
-        for tensor in layouts.as_rows("output", maps, axis):
-            levels += [
-                layouts.columns_of(tensor, first, columns) for first in range(0, tensor.values.shape[2], columns)
-            ]
-        return levels
+        maps = Maps(
+            sizes,
+            anchors_per_cell=count,
+            anchors_first=True,
+            layout=None if len(levels[0]) == 5 else self.layout,
+            padded=self.padded,
+            **parts,
+        )
+        hint = f". These would do too: {layouts.listed([('B', count, *size, columns) for size in sizes])}"
+        return Description({"output": maps}, scores, self._boxes, hints={"output": hint})
 
     def __call__(self, output: ArrayLike) -> list[Detections]:
-        maps = layouts.raw_levels("output", output)
-        axis, plan = self._fitted(*layouts.shapes_of(maps))
-        levels = [inputs.stored("output", maps[0], axis)] if self.anchors is None else self._anchor_levels(maps, axis)
-        check_score_steps("output", levels, plan.scoring)
-        return dense.detect(levels, self._decoder.boxes_of(levels), plan).detections()
+        return self._run(output)

@@ -3,14 +3,16 @@
 import dataclasses
 from collections.abc import Sequence
 
-from boxcull import anchors, inputs, options
-from boxcull.arrays import ArrayLike
+import numpy as np
+
+from boxcull import anchors, coders
+from boxcull._checks import options
+from boxcull._checks.arrays import ArrayLike
 from boxcull.detections import Detections
-from boxcull.engine import dense
 from boxcull.heads import layout as layouts
-from boxcull.heads.base import Decoder, Head, check_score_steps
-from boxcull.heads.layout import Shape, Wanted
-from boxcull.kernels.settings import Coding
+from boxcull.heads.base import Head
+from boxcull.heads.description import Boxes, Description, Rows, Scores
+from boxcull.heads.layout import Shape
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,8 +34,7 @@ class YoloX(Head):
     strides: Sequence[float] = (8, 16, 32)
     layout: str | None = None
 
-    _rows: int = dataclasses.field(init=False, repr=False)
-    _decoder: Decoder = dataclasses.field(init=False, repr=False)
+    _cells: np.ndarray = dataclasses.field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -43,17 +44,17 @@ class YoloX(Head):
             input_size=options.image_size("input_size", self.input_size),
             strides=options.sequence("strides", self.strides, options.positive),
         )
-        cells = anchors.points(self.input_size, self.strides, offset=0)
-        self._set(_rows=len(cells), _decoder=Decoder(cells, Coding()))
+        self._set(_cells=anchors.points(self.input_size, self.strides, offset=0))
 
-    def _fit(self, *shapes: Shape) -> tuple[list[int], dense.Plan]:
-        hint = f". The rows follow from input_size={self.input_size} and strides, the columns from 5 + num_classes"
-        wanted = Wanted("output", shapes, 5 + self.num_classes, [(self._rows,)], hint)
-        return layouts.column_axes(self.layout, wanted), self._plan(self.num_classes, 5, gate_column=4)
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        return Description(
+            {"output": Rows(len(self._cells), offsets=4, objectness=1, classes=self.num_classes, layout=self.layout)},
+            Scores("classes", times="objectness"),
+            Boxes("offsets", coders.CenterSize(anchor_format="cxcywh"), self._cells),
+            hints={
+                "output": f". The rows follow from input_size={self.input_size} and strides, the columns from 5 + num_classes"
+            },
+        )
 
     def __call__(self, output: ArrayLike) -> list[Detections]:
-        raw = layouts.only_level("output", output)
-        (axis,), plan = self._fitted(raw.shape)
-        levels = (inputs.stored("output", raw, axis),)
-        check_score_steps("output", levels, plan.scoring)
-        return dense.detect(levels, self._decoder.boxes_of(levels), plan).detections()
+        return self._run(output)

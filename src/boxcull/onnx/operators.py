@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from boxcull.compat import paddle, tensorrt
-from boxcull.engine.dense import Plan
+from boxcull.compat.dialects import Selection
 from boxcull.errors import InputError
 from boxcull.onnx import graph
 from boxcull.onnx.model import Model, graphs_within, subgraphs
@@ -20,32 +20,26 @@ FLOAT, FLOAT16, INT32 = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16, onnx.T
 
 _BATCH, _ROWS, _LIMIT = "batch", "rows", "limit"
 _PADDED = (INT32, (_BATCH, 1)), (FLOAT, (_BATCH, _LIMIT, 4)), (FLOAT, (_BATCH, _LIMIT))
-_ANY_CLASS_COUNT = 1
 
 
 class _Kind(NamedTuple):
     function: Callable[..., tuple[Any, ...]]  # whose keyword arguments are the node's attributes
-    plan: Callable[..., Plan]  # takes those, in the same order
-    background: str
+    selection: Callable[..., Selection]  # takes those, in the same order
     outputs: tuple[tuple[int, tuple[int | str, ...]], ...]  # type and shape; FLOAT stands for that of the boxes
 
 
 _KINDS = {
     graph.PADDLE: _Kind(
         paddle.multiclass_nms,
-        functools.partial(paddle.multiclass_plan, _ANY_CLASS_COUNT),
-        "background_label",
+        paddle.multiclass_selection,
         ((FLOAT, (_ROWS, 6)), (INT32, (_ROWS, 1)), (INT32, (_BATCH,))),
     ),
     graph.EFFICIENT: _Kind(
         tensorrt.efficient_nms,
-        functools.partial(tensorrt.efficient_plan, _ANY_CLASS_COUNT),
-        "background_class",
+        tensorrt.efficient_selection,
         (*_PADDED, (INT32, (_BATCH, _LIMIT))),
     ),
-    graph.BATCHED: _Kind(
-        tensorrt.batched_nms, tensorrt.batched_plan, "backgroundLabelId", (*_PADDED, (FLOAT, (_BATCH, _LIMIT)))
-    ),
+    graph.BATCHED: _Kind(tensorrt.batched_nms, tensorrt.batched_selection, (*_PADDED, (FLOAT, (_BATCH, _LIMIT)))),
 }
 
 
@@ -58,12 +52,12 @@ class Operator:
         self._kind = _KINDS[self.node.kind]
         try:
             self.settings = self._with_defaults(self.node.settings)
-            self.plan = self._kind.plan(*self.settings.values())
+            self.selection = self._kind.selection(*self.settings.values())
         except InputError as error:
             raise InputError(f"{self.place}: {error}") from None
         if extra := [*filter(None, proto.input[len(self.node.inputs) :]), *proto.output[len(self._kind.outputs) :]]:
             raise InputError(f"{self.place} has more inputs or outputs than the operator: {', '.join(extra)}")
-        self.background: int = self.settings[self._kind.background]
+        self.rule = self.selection.rule()
         self.compute = functools.partial(self._kind.function, **self.settings)
 
     def _with_defaults(self, given: dict[str, Any]) -> dict[str, Any]:
@@ -91,9 +85,7 @@ class Operator:
         }
         values = []
         for name, (element, sizes) in zip(self.node.outputs, self._kind.outputs, strict=False):
-            shape = [
-                self.plan.rule.limit if size == _LIMIT else None if isinstance(size, str) else size for size in sizes
-            ]
+            shape = [self.rule.limit if size == _LIMIT else None if isinstance(size, str) else size for size in sizes]
             given = declared.get(name, onnx.TypeProto.Tensor())
             value = onnx.helper.make_tensor_value_info(
                 name, given.elem_type or (elements[0] if element == FLOAT else element), shape

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from boxcull._engine.settings import FLIPPED_IS_SORTED
 from boxcull.errors import InputError
-from boxcull.kernels.settings import FLIPPED_IS_SORTED
 from boxcull.onnx import graph, suppress
 from boxcull.onnx.builder import Builder
 from boxcull.onnx.operators import Operator
@@ -22,7 +22,7 @@ class _Sizes(NamedTuple):
 
 def standard_outputs(op: Builder, operator: Operator) -> list[str]:
     """Write the nodes that compute `operator`. Returns all its outputs, as float32 or int64."""
-    node, rule = operator.node, operator.plan.rule
+    node, rule = operator.node, operator.rule
     if rule.eta < 1 and rule.threshold > 0.5:
         raise InputError(
             f"{operator.place} has nms_eta {rule.eta:g}, and standard ONNX has no NMS whose threshold adapts: "
@@ -43,11 +43,13 @@ def standard_outputs(op: Builder, operator: Operator) -> list[str]:
 
 def _passing(op: Builder, operator: Operator, scores: str, sizes: _Sizes) -> str:
     """`scores` [B, N, C], with `GONE` for the background and for those that do not pass."""
-    plan = operator.plan
-    threshold = float(np.nanmax(plan.thresholds)) if min(plan.rule.limit, plan.rule.class_top_k) else np.inf
-    if plan.scoring.inclusive:
+    selection = operator.selection
+    threshold = selection.as_compared(np.array([selection.score_threshold])).item()
+    if not min(selection.limit, selection.class_top_k):
+        threshold = np.inf
+    if selection.dialect.passes_at_threshold:
         threshold = float(np.nextafter(np.float32(threshold), np.float32(GONE)))
-    thresholds = op.Where(op.Equal(op.counting(sizes.classes), operator.background), np.inf, threshold)
+    thresholds = op.Where(op.Equal(op.counting(sizes.classes), selection.background), np.inf, threshold)
     return op.Where(op.Greater(scores, thresholds), scores, GONE)
 
 
@@ -99,7 +101,7 @@ class _Kept(NamedTuple):
 
 def _kept(op: Builder, operator: Operator, corners: str, scores: str, sizes: _Sizes) -> _Kept:
     batch, rows, classes = sizes
-    rule, by_class = operator.plan.rule, operator.plan.by_class
+    rule, by_class = operator.rule, not operator.selection.class_agnostic
     pairs = op.Mul(rows, classes)
     if by_class:
         grouped = op.reshaped(op.Transpose(scores, perm=[0, 2, 1]), op.Mul(batch, classes), rows)
@@ -120,12 +122,12 @@ def _kept(op: Builder, operator: Operator, corners: str, scores: str, sizes: _Si
 
     # Back in one line for each image, in the order that decides between equal scores.
     line = op.ScatterElements(op.Expand(GONE, op.Shape(grouped)), places, alive, axis=1)
-    if by_class and not rule.class_first_ties:
+    if by_class and not operator.selection.dialect.class_first_ties:
         line = op.Transpose(op.reshaped(line, batch, classes, rows), perm=[0, 2, 1])
     line = op.reshaped(line, batch, pairs)
     most = op.as_int(op.largest(op.ReduceSum(op.as_float(op.Greater(line, GONE)), axes=[1]), 1.0))
     best, places = op.best(line, op.smaller(most, max(rule.limit, 1)))
-    if rule.class_first_ties:
+    if operator.selection.dialect.class_first_ties:
         labels, sources = op.Div(places, rows), op.Mod(places, rows)
     else:
         labels, sources = op.Mod(places, classes), op.Div(places, classes)
@@ -156,7 +158,7 @@ def _padded_outputs(op: Builder, operator: Operator, kept: _Kept) -> list[str]:
         boxes = op.Clip(boxes, 0.0, 1.0)
     if settings.get("score_activation"):
         scores = op.Sigmoid(scores)
-    missing = op.Sub(operator.plan.rule.limit, op.size(scores, 1))
+    missing = op.Sub(operator.rule.limit, op.size(scores, 1))
 
     def padded(values: str, filler: float) -> str:
         return op.Pad(op.Where(real, values, filler), op.shape(0, 0, 0, missing), filler)

@@ -7,7 +7,7 @@ with `GONE`. They give back those scores, with `GONE` for every box that is supp
 import math
 from typing import TYPE_CHECKING
 
-from boxcull.kernels.settings import PADDLE_IOU, Rule
+from boxcull._engine.settings import PADDLE_IOU, Rule
 from boxcull.onnx.builder import Builder
 
 if TYPE_CHECKING:

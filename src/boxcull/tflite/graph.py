@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxcull import options as checks
+from boxcull._checks import options as checks
 from boxcull.errors import InputError, import_extra
 from boxcull.heads import Ssd
 from boxcull.quantized import Quantized

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import options
-from boxcull.arrays import ArrayLike, as_array
-from boxcull.engine import threads
+from boxcull._checks import options
+from boxcull._checks.arrays import ArrayLike, as_array
+from boxcull._engine import threads
 from boxcull.errors import InputError, MissingExtraError, import_extra
 from boxcull.heads import Ssd
 from boxcull.quantized import Quantized

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from boxcull import formats, options
-from boxcull.arrays import ArrayLike
+from boxcull import formats
+from boxcull._checks import options
+from boxcull._checks.arrays import ArrayLike
+from boxcull._engine import lists, seams
 from boxcull.detections import Detections, assembled
-from boxcull.engine import flat, seams
 from boxcull.tiles import matching, moving
 from boxcull.tiles.scene import Scene
 from boxcull.tiles.windows import window_list
@@ -40,7 +41,7 @@ def join(
     scene = Scene(detections, window_list("windows", windows))
     leaders = matching.leaders(scene, threshold, by_class)
     best = np.flatnonzero(leaders == np.arange(len(leaders), dtype=np.int32))
-    best = best[flat.order_of(scene.scores[best])]
+    best = best[lists.order_of(scene.scores[best])]
     labels = scene.labels[best]
     del scene.labels  # makes room for the result
     real = moving.real_type(scene.boxes.dtype, scene.windows)

@@ -7,8 +7,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from boxcull import formats, inputs
-from boxcull.engine import flat, seams
+from boxcull import formats
+from boxcull._checks import inputs
+from boxcull._engine import lists, seams
+from boxcull._engine.code import native
 from boxcull.errors import InputError
 from boxcull.tiles.scene import Scene
 
@@ -50,7 +52,7 @@ def leaders(scene: Scene, threshold: float, by_class: bool) -> np.ndarray:
     # The turn of a pair without rivals makes no difference, and in the order of their rows they stay in the cache.
     has_rivals = np.bincount(pairs.ravel()) > 1
     ranks[~(has_rivals[pairs[:, 0]] | has_rivals[pairs[:, 1]])] = 1
-    return seams.link(pairs.take(flat.order_of(ranks), axis=0), scene.scores, scene.tiles, len(scene.windows))
+    return native.link(pairs.take(lists.order_of(ranks), axis=0), scene.scores, scene.tiles, len(scene.windows))
 
 
 def _neighbourhoods(scene: Scene) -> Iterator[tuple[np.ndarray, int]]:

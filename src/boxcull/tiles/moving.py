@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import formats, inputs, options
-from boxcull.arrays import FLOAT64, ArrayLike
+from boxcull import formats
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import FLOAT64, ArrayLike
 from boxcull.detections import Detections, assembled
 from boxcull.errors import InputError
 from boxcull.tiles.windows import window_list

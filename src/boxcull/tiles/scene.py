@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import formats, inputs
+from boxcull import formats
+from boxcull._checks import inputs
+from boxcull._engine.code import native
+from boxcull._engine.problems import box_error
+from boxcull._engine.settings import FLIPPED_IS_INVALID, KEEP_ALL, Rule
 from boxcull.detections import Detections
-from boxcull.engine import shapes, validity
 from boxcull.errors import InputError
-from boxcull.kernels.settings import FLIPPED_IS_INVALID, KEEP_ALL, Rule
 from boxcull.tiles import moving
 
 _ROWS_AT_A_TIME = 1 << 16
@@ -28,7 +30,7 @@ class Scene:
 
     def __init__(self, detections: Iterable[Detections], windows: np.ndarray) -> None:
         parts = _checked_tiles(detections, windows)
-        counts = np.array([len(found) for found in parts])
+        counts = np.array([len(found) for found in parts], np.int64)
         self.windows, self.starts = windows, np.concatenate(([0], counts.cumsum()))
         inputs.check_size("detections", self.starts[-1], inputs.MAX_ROWS, "rows")
         self.tiles = np.repeat(np.arange(len(windows), dtype=np.int32), counts)
@@ -45,11 +47,11 @@ class Scene:
 
     def _check_boxes(self, start: int) -> None:
         boxes = self.boxes[start : start + _ROWS_AT_A_TIME]
-        corners = shapes.quads_of(boxes)[1] if self.is_rotated else formats.convert(boxes, self.box_format, "xyxy")
-        if (invalid := validity.invalid_boxes(corners, _UPRIGHT)).any():
-            tile = self.tiles[row := start + invalid.argmax()]
-            place = f"row {row - self.starts[tile]} of tile {tile}"
-            raise validity.refusal(f"be finite and valid as {self.box_format}", place, self.boxes[row], can_drop=False)
+        corners = boxes if self.is_rotated else formats.convert(boxes, self.box_format, "xyxy")
+        at, problem = native.first_problem(corners, _UPRIGHT)
+        if problem:
+            tile = self.tiles[row := start + at]
+            raise box_error(problem, f"row {row - self.starts[tile]} of tile {tile}", self.boxes[row])
 
     def windows_of(self, rows: np.ndarray) -> np.ndarray:
         return self.windows.take(self.tiles[rows], axis=0)
@@ -63,7 +65,7 @@ class Scene:
 def _checked_tiles(detections: Iterable[Detections], windows: np.ndarray) -> list[Detections]:
     if isinstance(detections, Detections) or not isinstance(detections, Iterable):
         raise InputError(f"detections must have a Detections for each window, got a {type(detections).__name__}")
-    parts, mask_pixels, image_pixels = [], 0, int(windows[:, 2].max() * windows[:, 3].max())
+    parts, mask_pixels, image_pixels = [], 0, int(windows[:, 2].max()) * int(windows[:, 3].max())
     for tile, found in enumerate(itertools.islice(detections, len(windows) + 1)):
         parts.append(moving.checked(f"detections[{tile}]", found))
         if found.masks is not None and len(found) and tile < len(windows):
@@ -79,7 +81,7 @@ def _checked_tiles(detections: Iterable[Detections], windows: np.ndarray) -> lis
 
 def _kind(found: Detections) -> str:
     keypoints = "" if found.keypoints is None else f" with keypoints {list(found.keypoints.shape[1:])}"
-    return found.box_format + keypoints + " with masks" * (found.masks is not None)
+    return found.box_format + keypoints + ("" if found.masks is None else " with masks")
 
 
 def _joined(parts: list[Detections], name: str) -> np.ndarray:

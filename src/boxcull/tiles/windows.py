@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import inputs, options
-from boxcull.arrays import INT64, ArrayLike, as_array
+from boxcull._checks import inputs, options
+from boxcull._checks.arrays import INT64, ArrayLike, as_array
 from boxcull.errors import InputError
 
 MAX_TILES = 10_000_000

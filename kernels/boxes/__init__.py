@@ -1,0 +1,1 @@
+"""Box formats, coders and overlaps."""

@@ -1,0 +1,1 @@
+"""Running a plan: from a model's tensors to its detections."""

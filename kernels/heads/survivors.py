@@ -1,0 +1,158 @@
+"""Which of an image's decoded candidates stay, by each of a task's methods."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from boxcull._engine.settings import (
+    ALL_TOGETHER,
+    DROP,
+    FLIPPED_IS_INVALID,
+    KEEP_ALL,
+    NO_LIMIT,
+    WITHIN_LEVEL,
+    Decay,
+    Rule,
+)
+from kernels.arrays import Indices, Integers, RealMatrix
+from kernels.boxes.columns import find_problems
+from kernels.boxes.quads import as_quads
+from kernels.runtime.call import Call, empty
+from kernels.scores.order import sort_by_score
+from kernels.scores.ranking import without_problems
+from kernels.scores.threshold import lowest_passing
+from kernels.simd.vector import convert, is_double
+from kernels.suppress.greedy import MET_INVALID_BOX, keep_best
+from kernels.suppress.tree import build_tree
+from kernels.variants.decay import matrix_factors
+from kernels.variants.groups import NO_GROUP, group_boxes, keep_quads
+from toolchain.annotations import Array
+from toolchain.language import function, inline, shared
+
+
+class Outcome(NamedTuple):
+    kept: Indices  # positions among the candidates, best first
+    problems: Indices  # of all candidates, as `find_problems` gives them
+
+
+@inline
+def groups_of(call: Call, rows: Array, labels: Array, views: Array, groups: int) -> Array:
+    """The labels within which candidates meet."""
+    if groups != WITHIN_LEVEL:
+        return labels[: 0 if groups == ALL_TOGETHER else len(labels)]
+    levels = empty(call, len(rows), np.int64)
+    for i in range(len(rows)):
+        level = 0
+        for at in range(1, len(views)):
+            level += rows[i] >= views[at].first_row
+        levels[i] = level
+    return levels
+
+
+@shared
+def large_enough(call: Call, boxes: RealMatrix, order: Indices, min_size: float, pixel_offset: float) -> Indices:
+    """`order`, in place, without the boxes that have a side under `min_size`. Invalid ones stay, to be reported."""
+    count, offset, least = 0, convert(pixel_offset, boxes), convert(min_size, boxes)
+    for i in range(len(order)):
+        order[count] = at = order[i]
+        width, height = (
+            (boxes[at, 2] - boxes[at, 0], boxes[at, 3] - boxes[at, 1])
+            if boxes.shape[1] == 4
+            else (boxes[at, 2], boxes[at, 3])
+        )
+        count += not (min(width, height) + offset < least and width == width and height == height)
+    return order[:count]
+
+
+@shared
+def keep_greedily(call: Call, boxes: RealMatrix, order: Indices, groups: Integers, rule: Rule) -> Outcome:
+    """Of the valid boxes, upright or rotated."""
+    if boxes.shape[1] > 4:
+        quads = as_quads(call, boxes)
+        valid, _ = without_problems(call, order, quads.problems)
+        if rule.threshold == KEEP_ALL:
+            return Outcome(valid[: rule.limit], quads.problems)
+        return Outcome(keep_quads(call, quads, valid, groups, rule, not is_double(boxes)), quads.problems)
+    kept = empty(call, len(order), np.int32)
+    count, problems = keep_best(call, boxes, order, groups, rule, kept), kept[:0]
+    if count == MET_INVALID_BOX:
+        problems = find_problems(call, boxes, rule)
+        count = keep_best(call, boxes, without_problems(call, order, problems)[0], groups, rule, kept)
+    return Outcome(kept[:count], problems)
+
+
+@inline
+def first_problem(outcome: Outcome, order: Array, rule: Rule, on_invalid: int) -> int:
+    """The first candidate whose box is an error, or -1.
+
+    A decoded box counts down to the last detection: below it, the cut decides what is decoded at all.
+    """
+    kept, problems = outcome
+    first = -1
+    if len(problems) and on_invalid != DROP:
+        all_count = rule.flipped == FLIPPED_IS_INVALID or len(kept) < rule.limit
+        for i in range(len(order) if all_count or len(kept) else 0):
+            if not all_count and order[i] == kept[-1]:
+                break
+            if problems[order[i]] and not 0 <= first < order[i]:
+                first = order[i]
+    return first
+
+
+@inline
+def without_suppression(rule: Rule) -> Rule:
+    """It keeps the first `class_top_k` of each class."""
+    return Rule(
+        KEEP_ALL,
+        rule.measure,
+        NO_LIMIT,
+        rule.box_format,
+        rule.pixel_offset,
+        rule.flipped,
+        rule.class_top_k,
+        NO_LIMIT,
+        1.0,
+    )
+
+
+@function
+def lower_by_matrix(
+    call: Call, boxes: Array, order: Array, groups: Array, scores: Array, rule: Rule, decay: Decay
+) -> Array:
+    """Matrix NMS of valid boxes. Lowers `scores` in place, and returns those that still pass, best first."""
+    factors = matrix_factors(call, build_tree(call, boxes, order, groups, rule), rule, decay)
+    floor, count = lowest_passing(decay.threshold, False, scores), 0
+    for rank in range(len(order)):
+        order[count] = at = order[rank]
+        scores[at] *= convert(factors[rank], scores)
+        count += scores[at] >= floor
+    sort_by_score(call, order[:count], scores)
+    return order[: min(count, rule.limit)]
+
+
+@function
+def average_groups(
+    call: Call, boxes: Array, points: Array, order: Array, groups: Array, scores: Array, rule: Rule
+) -> Array:
+    """Greedy NMS of valid boxes, in which each that stays becomes its group's mean by score, with its keypoints."""
+    tree = build_tree(call, boxes, order, groups, rule)
+    leaders, of_place = group_boxes(call, tree, rule)
+    width = 4 + points.shape[1]
+    sums, weights = empty(call, (len(leaders), width), np.float64), empty(call, len(leaders), np.float64)
+    for group in range(len(leaders)):
+        weights[group] = 0
+        for column in range(width):
+            sums[group, column] = 0
+    for rank in range(len(order)):
+        at, group = order[rank], of_place[tree.places[rank]]
+        if group != NO_GROUP:
+            weights[group] += scores[at]
+            for column in range(width):
+                sums[group, column] += np.float64(scores[at]) * (
+                    boxes[at, column] if column < 4 else points[at, column - 4]
+                )
+    for group in range(len(leaders)):
+        for column in range(width if 0 < weights[group] < np.inf else 0):
+            target = boxes[leaders[group]] if column < 4 else points[leaders[group]]
+            target[column if column < 4 else column - 4] = sums[group, column] / weights[group]
+    return leaders

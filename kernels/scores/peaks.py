@@ -1,0 +1,146 @@
+"""The one full read of stored scores [rows, classes]: for each row, a real number that none of its values exceeds.
+
+The read goes in memory order, whichever axis that is. A row that may hold a NaN gets infinity, so that it is always
+looked at again.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from kernels.arrays import Affine, ScoreList, Stored
+from kernels.runtime.call import Call, empty, mark, release
+from kernels.simd.access import load, load_boxes, load_wide, store
+from kernels.simd.dequantize import as_sortable, from_sortable, real_columns, real_rows, real_values
+from kernels.simd.memory import prefetch
+from kernels.simd.vector import LANES, Lanes, largest, maximum, where
+from toolchain.annotations import Array
+from toolchain.language import function, inline, shared
+
+_COLUMNS_AT_A_TIME = 8  # to load and store the result less often
+
+
+@inline
+def _started(values: Lanes) -> Any:
+    return values, values
+
+
+@inline
+def _running(state: Any, values: Lanes) -> Any:
+    """One more step of a running maximum and sum. A maximum may lose a NaN, but a sum keeps it."""
+    return maximum(values, state[0]), state[1] + values
+
+
+@inline
+def _peak(state: Any) -> Lanes:
+    return where(state[1] != state[1], np.inf, state[0])
+
+
+@inline
+def _largest_of_fours(flat: Array, at: int) -> Lanes:
+    a, b, c, d = load_boxes(flat, at)
+    return maximum(maximum(a, b), maximum(c, d))
+
+
+@inline
+def _fold(vectors: Array) -> Lanes:
+    """The largest lane of each of LANES vectors, in half the steps that one at a time would take."""
+    for quarter in range(4):
+        store(vectors, quarter * LANES, _largest_of_fours(vectors, quarter * 4 * LANES))
+    return _largest_of_fours(vectors, 0)
+
+
+@function
+def _along_classes(call: Call, values: Array, affine: Affine, peaks: Array) -> None:
+    """For at least LANES adjacent classes."""
+    (rows, classes), vectors = values.shape, empty(call, LANES * LANES, peaks)
+    has_gaps = values.strides[0] > 2 * classes * values.itemsize  # the processor would not foresee such reads
+    for block in range(0, rows, LANES):
+        for lane in range(min(LANES, rows - block)):
+            row = np.uint32(block + lane)
+            for start in range(0, classes + LANES if has_gaps else 0, LANES):
+                prefetch(values, (np.uint32(min(block + lane + LANES, rows - 1)), min(start, classes - 1)))
+            state = _started(_adjacent_reals(values, affine, row, classes - LANES))
+            for start in range(0, classes - LANES, LANES):
+                state = _running(state, _adjacent_reals(values, affine, row, start))
+            store(vectors, lane * LANES, _peak(state))
+        store(peaks, block, _fold(vectors))
+
+
+@inline
+def _adjacent_reals(values: Array, affine: Affine, row: int, start: int) -> Lanes:
+    stored = load(values, (row, start))
+    if len(affine.scales) == 1:
+        return real_values(stored, affine.scales[0], affine.zero_points[0])
+    return real_values(stored, load(affine.scales, start), load(affine.zero_points, start))
+
+
+@function
+def _stored_along_classes(values: Array, best: Array) -> None:
+    classes, width = values.shape[1], max(LANES, 64 // values.itemsize)
+    for row in range(len(values)):
+        if classes >= width:
+            wide = maximum(
+                as_sortable(load_wide(values, (row, 0))), as_sortable(load_wide(values, (row, classes - width)))
+            )
+            for start in range(width, classes - width, width):
+                wide = maximum(as_sortable(load_wide(values, (row, start))), wide)
+            best[row] = largest(wide)
+        else:
+            narrow = as_sortable(load(values, (row, classes - LANES)))
+            for start in range(0, classes - LANES, LANES):
+                narrow = maximum(as_sortable(load(values, (row, start))), narrow)
+            best[row] = largest(narrow)
+
+
+@function
+def _stored_along_rows(values: Array, best: Array) -> None:
+    (rows, classes), width = values.shape, max(LANES, 64 // values.itemsize)
+    for column in range(0, classes, _COLUMNS_AT_A_TIME):
+        for next_row in range(0, rows, width):
+            start = min(next_row, rows - width)  # the last vector overlaps the one before it
+            state = _started(load_wide(best, start) if column else as_sortable(load_wide(values[:, 0], start)))
+            for step in range(_COLUMNS_AT_A_TIME):
+                stored = load_wide(values[:, np.uint32(min(column + step, classes - 1))], start)
+                state = _running(state, as_sortable(stored))
+            store(best, start, _peak(state))
+
+
+@function
+def _with_any_strides(values: Array, affine: Affine, peaks: Array) -> None:
+    rows, classes = values.shape
+    if values.strides[0] != values.itemsize and classes >= LANES:
+        for row in range(rows):
+            state = _started(real_columns(values[row], affine, classes - LANES))
+            for start in range(0, classes - LANES, LANES):
+                state = _running(state, real_columns(values[row], affine, start))
+            peaks[row] = largest(_peak(state))
+        return
+    for column in range(classes):
+        for start in range(0, rows, LANES):
+            real = real_rows(values, affine, column, start)
+            store(peaks, start, _peak(_running(_started(load(peaks, start) if column else real), real)))
+
+
+@shared
+def read_peaks(call: Call, values: Stored, affine: Affine, peaks: ScoreList) -> None:
+    """`peaks` has LANES to spare."""
+    (rows, classes), start = values.shape, mark(call)
+    rows_are_adjacent = values.strides[0] == values.itemsize and rows >= 64
+    classes_are_adjacent = values.strides[1] == values.itemsize and classes >= LANES
+    # With one scale, stored values rise with the real ones, so only each row's best needs widening.
+    has_one_scale = len(affine.scales) == 1
+    if classes_are_adjacent and (values.itemsize >= 4 or not has_one_scale):
+        _along_classes(call, values, affine, peaks)
+    elif has_one_scale and (classes_are_adjacent or rows_are_adjacent):
+        best = empty(call, rows + LANES, values)
+        if classes_are_adjacent:
+            _stored_along_classes(values, best)
+        else:
+            _stored_along_rows(values, best)
+        for at in range(0, rows, LANES):
+            real = real_values(from_sortable(load(best, at)), affine.scales[0], affine.zero_points[0])
+            store(peaks, at, _peak(_started(real)))
+    else:
+        _with_any_strides(values, affine, peaks)
+    release(call, start)

@@ -1,0 +1,1 @@
+"""The vector layer, and the other steps that are written in LLVM's own terms."""

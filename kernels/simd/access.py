@@ -1,0 +1,154 @@
+"""Reading vectors from arrays, and writing them back."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from kernels.simd.vector import LANES, Vector, is_float, shuffle
+
+
+def address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
+    """A pointer to the vector that starts at `array[index]`, from a call's first two arguments."""
+    array_type, index_type = signature.args[:2]
+    array = context.make_array(array_type)(context, builder, values[0])
+    parts = index_type if isinstance(index_type, types.BaseTuple) else [index_type]
+    given = cgutils.unpack_tuple(builder, values[1]) if parts is index_type else [values[1]]
+    index = [context.cast(builder, *pair, types.intp) for pair in zip(given, parts, strict=True)]
+    checked = context.enable_boundscheck
+    if checked:
+        # Whole boxes of a [rows, 4] array run on into later rows.
+        by_rows = vector.lanes == 4 * LANES and array_type.ndim == 2 and is_float(vector.dtype)
+        axis, reach = (0, LANES - 1) if by_rows else (len(index) - 1, vector.lanes - 1)
+        last = [*index[:axis], builder.add(index[axis], index[axis].type(reach)), *index[axis + 1 :]]
+        cgutils.get_item_pointer(context, builder, array_type, array, last, boundscheck=True)
+    first = cgutils.get_item_pointer(context, builder, array_type, array, index, boundscheck=checked)
+    return builder.bitcast(first, context.get_value_type(vector).as_pointer())
+
+
+def _loader(lanes_for: Callable[[Any], int]) -> Any:
+    def load(_: Any, array: Any, index: Any) -> Any:
+        vector = Vector(array.dtype, lanes_for(array.dtype))
+
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            return builder.load(address(context, builder, signature, values, vector), align=1)
+
+        return vector(array, index), emit
+
+    return intrinsic(load)
+
+
+#: `load(array, index)` reads LANES neighbours along the last axis, whose stride must be one element.
+load = _loader(lambda dtype: LANES)
+#: The same for 64 bytes or LANES elements, whichever is more: narrow types fill the register too.
+load_wide = _loader(lambda dtype: max(LANES, 512 // dtype.bitwidth))
+
+
+@intrinsic
+def load_padded(_: Any, line: Any, start: Any) -> Any:
+    """Read LANES elements of a 1-D array of any stride. Lanes past its end repeat the last element."""
+    vector = Vector(line.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        array = context.make_array(line)(context, builder, values[0])
+        first = context.cast(builder, values[1], start, types.intp)
+        last = builder.sub(builder.extract_value(array.shape, 0), first.type(1))
+        adjacent = builder.icmp_signed("==", builder.extract_value(array.strides, 0), array.itemsize)
+        whole = builder.icmp_signed("<=", builder.add(first, first.type(LANES - 1)), last)
+        result = cgutils.alloca_once(builder, context.get_value_type(vector))
+        with builder.if_else(builder.and_(adjacent, whole), likely=True) as (at_once, one_by_one):
+            with at_once:
+                pointer = address(context, builder, signature, values, vector)
+                builder.store(builder.load(pointer, align=1), result)
+            with one_by_one:
+                lanes = context.get_value_type(vector)(ir.Undefined)
+                for lane in range(LANES):
+                    index = builder.add(first, first.type(lane))
+                    index = builder.select(builder.icmp_signed("<", index, last), index, last)
+                    pointer = cgutils.get_item_pointer(
+                        context, builder, line, array, [index], boundscheck=context.enable_boundscheck
+                    )
+                    lanes = builder.insert_element(lanes, builder.load(pointer, align=1), cgutils.int32_t(lane))
+                builder.store(lanes, result)
+        return builder.load(result)
+
+    return vector(line, start), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector along the last axis, whose stride must be one element."""
+    assert vector.dtype == array.dtype
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        builder.store(values[2], address(context, builder, signature, values, vector), align=1)
+
+    return types.none(array, index, vector), emit
+
+
+@intrinsic
+def load_boxes(_: Any, flat: Any, index: Any) -> Any:
+    """Read LANES boxes from a flat array, as one vector per coordinate."""
+    result = types.UniTuple(Vector(flat.dtype), 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
+        parts = [shuffle(builder, whole, whole, range(first, 4 * LANES, 4)) for first in range(4)]
+        return context.make_tuple(builder, result, parts)
+
+    return result(flat, index), emit
+
+
+@intrinsic
+def store_boxes(_: Any, flat: Any, index: Any, coordinates: Any) -> Any:
+    """The reverse of `load_boxes`."""
+    assert coordinates == types.UniTuple(Vector(flat.dtype), 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        a, b, c, d = cgutils.unpack_tuple(builder, values[2])
+        halves = shuffle(builder, a, b, range(2 * LANES)), shuffle(builder, c, d, range(2 * LANES))
+        whole = shuffle(builder, *halves, (part * LANES + lane for lane in range(LANES) for part in range(4)))
+        builder.store(whole, address(context, builder, signature, values, Vector(flat.dtype, 4 * LANES)), align=1)
+
+    return types.none(flat, index, coordinates), emit
+
+
+_HALVES = [[4 * (lane // 2) + 2 * half + lane % 2 for lane in range(LANES)] for half in range(2)]
+
+
+@intrinsic
+def load_pairs(_: Any, flat: Any, index: Any) -> Any:
+    """Read LANES / 2 boxes from a flat array, as a vector of their first two numbers and one of their last two."""
+    result = types.UniTuple(Vector(flat.dtype), 2)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
+        return context.make_tuple(builder, result, [shuffle(builder, whole, whole, half) for half in _HALVES])
+
+    return result(flat, index), emit
+
+
+@intrinsic
+def store_pairs(_: Any, flat: Any, index: Any, first: Any, last: Any) -> Any:
+    """The reverse of `load_pairs`."""
+    assert first == last == Vector(flat.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = shuffle(builder, values[2], values[3], map((_HALVES[0] + _HALVES[1]).index, range(2 * LANES)))
+        builder.store(whole, address(context, builder, signature, values, Vector(flat.dtype, 2 * LANES)), align=1)
+
+    return types.none(flat, index, first, last), emit
+
+
+@intrinsic
+def load_repeated(_: Any, flat: Any, index: Any) -> Any:
+    """Read four numbers from a flat array, and fill a vector with copies of them."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        box = builder.load(address(context, builder, signature, values, Vector(flat.dtype, 4)), align=1)
+        return shuffle(builder, box, box, (lane % 4 for lane in range(LANES)))
+
+    return Vector(flat.dtype)(flat, index), emit

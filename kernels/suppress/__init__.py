@@ -1,0 +1,1 @@
+"""Greedy NMS, and the spatial indexes."""

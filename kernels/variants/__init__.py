@@ -1,0 +1,1 @@
+"""The kinds of suppression that need all of a box's neighbours."""

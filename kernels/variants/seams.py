@@ -1,0 +1,87 @@
+"""Matching boxes across tiles: the pairs that meet, and groups with at most one box from each tile."""
+
+import numpy as np
+
+from kernels.boxes.overlap import box_at
+from kernels.runtime.call import Call, empty, require
+from kernels.runtime.python import spend
+from kernels.simd.vector import lowest_bit
+from kernels.suppress.tree import Tree, nearby
+from toolchain.annotations import Array
+from toolchain.language import function, inline
+
+
+@function
+def list_pairs(call: Call, tree: Tree, tiles: Array, askers: int, start: int, pairs: Array) -> tuple[int, int]:
+    """Write pairs of a row below `askers` and a later one of another tile, from the place `start` on.
+
+    `pairs` must be no shorter than the tree. Returns the place to go on from, and the number of pairs.
+    """
+    count = 0
+    for place in range(start, len(tree.rows)):
+        row = tree.rows[place]
+        if row >= askers:
+            continue
+        if count + len(tree.rows) > len(pairs):
+            return place, count
+        begin, end = nearby(call, tree, box_at(tree.columns, place), place)
+        for i in range(begin, end):
+            lanes = np.int64(tree.found[i, 1])
+            while lanes:
+                other = tree.rows[tree.found[i, 0] + lowest_bit(lanes)]
+                lanes &= lanes - 1
+                if other > row and tiles[other] != tiles[row]:
+                    pairs[count, 0], pairs[count, 1] = row, other
+                    count += 1
+    return len(tree.rows), count
+
+
+@inline
+def _share_a_tile(call: Call, first: int, second: int, tiles: Array, ring: Array, marks: Array, mark: int) -> bool:
+    """`ring` leads from each row to the next of its group, and round to the start."""
+    for start in (first, second):
+        row = start
+        while True:
+            spend(call, 16)
+            if marks[tiles[row]] == mark:
+                return True
+            marks[tiles[row]] = mark
+            row = ring[row]
+            if row == start:
+                break
+    return False
+
+
+@inline
+def _leader(leaders: Array, row: int) -> int:
+    while leaders[row] != row:
+        leaders[row] = leaders[leaders[row]]
+        row = leaders[row]
+    return row
+
+
+@function
+def link(call: Call, pairs: Array, scores: Array, tiles: Array, tile_count: int) -> Array:
+    """Unite the groups of each pair in turn, unless they share a tile. Returns the best row of each row's group."""
+    leaders, ring, marks = (
+        empty(call, len(scores), np.int32),
+        empty(call, len(scores), np.int32),
+        empty(call, tile_count, np.int64),
+    )
+    for tile in range(tile_count):
+        marks[tile] = 0
+    for row in range(len(leaders)):
+        leaders[row] = ring[row] = row
+    for i in range(len(pairs)):
+        spend(call, 64)
+        one, other = np.int64(pairs[i, 0]), np.int64(pairs[i, 1])
+        require(0 <= min(one, other) and max(one, other) < len(scores))
+        one, other = _leader(leaders, one), _leader(leaders, other)
+        if one != other and not _share_a_tile(call, one, other, tiles, ring, marks, i + 1):
+            ring[one], ring[other] = ring[other], ring[one]
+            if scores[other] > scores[one] or (scores[other] == scores[one] and other < one):
+                one, other = other, one
+            leaders[other] = one
+    for row in range(len(leaders)):
+        leaders[row] = _leader(leaders, row)
+    return leaders

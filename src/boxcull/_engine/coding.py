@@ -1,0 +1,43 @@
+"""Box coding of whole arrays."""
+
+import math
+
+import numpy as np
+
+from boxcull._checks import inputs
+from boxcull._engine.code import native
+from boxcull._engine.settings import Coding, Reformatting, Repeats
+
+_ONCE_EACH = Repeats()
+
+
+def code(
+    shape: tuple[int, ...],
+    source: np.ndarray,
+    anchors: np.ndarray,
+    factors: np.ndarray,
+    coding: Coding,
+    repeats: Repeats = _ONCE_EACH,
+    *,
+    encode: bool = False,
+) -> np.ndarray:
+    """Decode deltas, or encode boxes, into an array of `shape`, in the precision of `source`.
+
+    Each input is a run of 4-vectors, which is cycled through.
+    """
+    inputs.check_size("the result", math.prod(shape))
+    out = np.empty(shape, source.dtype)
+    if out.size:
+        tables = [np.ascontiguousarray(table, source.dtype).reshape(-1, 4) for table in (source, anchors, factors)]
+        (native.encode if encode else native.decode)(*tables, repeats, coding, out.reshape(-1, 4))
+    return out
+
+
+def reformat(boxes: np.ndarray, how: Reformatting) -> np.ndarray:
+    """A new array of upright `boxes` [..., 4]."""
+    out = np.empty(boxes.shape, boxes.dtype)
+    if boxes.ndim == 2:
+        native.reformat(np.ascontiguousarray(boxes), how, out)
+    else:
+        native.reformat(np.ascontiguousarray(boxes).reshape(-1, 4), how, out.reshape(-1, 4))
+    return out

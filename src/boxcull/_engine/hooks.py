@@ -1,0 +1,29 @@
+"""What the machine code looks up in Python when it loads: NumPy's C interface, and the two functions that it calls."""
+
+import sys
+import threading
+from typing import NoReturn
+
+import numpy as np
+
+from boxcull._engine.problems import error_for
+
+ARRAY_API = sys.modules[f"numpy.{'core' if np.__version__.startswith('1.') else '_core'}._multiarray_umath"]._ARRAY_API
+
+#: While a thread helps with a batch, its `stop` is the event by which the caller gives the batch up.
+helping = threading.local()
+
+
+class Abandoned(Exception):
+    """Ends a helper's native call, whose result nobody waits for any more."""
+
+
+def on_pause() -> None:
+    """A long call comes here some dozen times a second."""
+    stop = getattr(helping, "stop", None)
+    if stop is not None and stop.is_set():
+        raise Abandoned
+
+
+def on_problem(problem: int, image: int, row: int, can_drop: int, values: np.ndarray) -> NoReturn:
+    raise error_for(problem, image, row, bool(can_drop), values)

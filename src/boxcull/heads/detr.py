@@ -1,0 +1,71 @@
+"""Detection transformers: DETR, RT-DETR, D-FINE, DEIM and RF-DETR."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from boxcull._checks import options
+from boxcull._checks.arrays import ArrayLike
+from boxcull.detections import Detections
+from boxcull.heads.base import Head
+from boxcull.heads.description import Boxes, Description, Rows, Scores
+from boxcull.heads.layout import Shape, allowed_axes
+from boxcull.heads.translation import ACTIVATIONS
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+class Detr(Head):
+    """`head(boxes, logits)` for [B, Q, 4] as cxcywh fractions and [B, Q, C]; or `head(output)` for both in one tensor.
+
+    Nothing is suppressed, so `iou_threshold` and `class_agnostic` are refused. RT-DETR's own decoding is
+    `score_threshold=None, max_detections=300`.
+
+    Attributes:
+        num_classes: C.
+        input_size: (height, width).
+        activation: "sigmoid"; "softmax" for DETR, whose logits have one more column, the last, for no object;
+            or "none" for probabilities, as Ultralytics' RT-DETR gives.
+        multi_label: a query may stand for several classes. By default it does with "sigmoid" alone.
+        layout: "channels_first" where the tensors are transposed.
+    """
+
+    num_classes: int
+    input_size: tuple[int, int]
+    activation: str = "sigmoid"
+    multi_label: bool = None  # type: ignore[assignment]
+    layout: str | None = None
+
+    def __post_init__(self) -> None:
+        options.choice("activation", self.activation, ACTIVATIONS)
+        if self.multi_label is None:
+            self._set(multi_label=self.activation == "sigmoid")
+        super().__post_init__()
+        self._set_num_classes(self.num_classes)
+        self._set(input_size=options.image_size("input_size", self.input_size))
+        allowed_axes(self.layout)
+        self._refuse_unused("which does not suppress", "iou_threshold", "class_agnostic")
+
+    def _is_default(self, name: str) -> bool:
+        return (
+            self.multi_label == (self.activation == "sigmoid") if name == "multi_label" else super()._is_default(name)
+        )
+
+    def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        has_no_object = self.activation == "softmax"
+        columns, layout = self.num_classes + has_no_object, self.layout
+        if len(shapes) == 1:
+            tensors = {"output": Rows(box=4, classes=columns, layout=layout)}
+        else:
+            tensors = {"boxes": Rows(box=4, layout=layout), "logits": Rows(classes=columns, layout=layout)}
+        return Description(
+            tensors,
+            Scores("classes", self.activation, background="last" if has_no_object else "none"),
+            Boxes("box", box_format="cxcywh", scale=self.input_size[::-1]),
+            suppress=None,
+            hints={"logits": ': a column for each class, and with activation="softmax" one more for no object'},
+        )
+
+    def _names(self, count: int) -> Sequence[str]:
+        return ("output",) if count == 1 else ("boxes", "logits")
+
+    def __call__(self, boxes: ArrayLike, logits: ArrayLike | None = None) -> list[Detections]:
+        return self._run(boxes) if logits is None else self._run(boxes, logits)

@@ -1,0 +1,200 @@
+"""A description, checked, as the records that kernels take: all of it that does not depend on a call's shapes."""
+
+from typing import Any
+
+import numpy as np
+
+from boxcull import coders
+from boxcull._checks import inputs, options, rules
+from boxcull._checks.arrays import ArrayLike
+from boxcull._engine import settings
+from boxcull._engine.settings import ANCHORS, CENTER_SIZE, CORNERS, FACTORS, Coding, Decoding, PointCoding, Reformatting
+from boxcull.errors import InputError
+from boxcull.heads import layout
+from boxcull.heads.description import Angle, Boxes, Description, Maps, Masks, Points, Prototypes, Rows, Scores
+
+PER_CLASS_ACTIVATIONS = {"none": settings.NO_ACTIVATION, "sigmoid": settings.SIGMOID}
+ACTIVATIONS = {**PER_CLASS_ACTIVATIONS, "softmax": settings.SOFTMAX}
+SCORE_ACTIVATIONS = {**ACTIVATIONS, "sqrt": settings.SQUARE_ROOT}
+BACKGROUNDS = {"first": 0, "last": -1, "none": None}
+#: Each way to suppress, as a task's method and groups.
+SUPPRESSIONS = {
+    "greedy": (settings.GREEDY, settings.WITHIN_CLASS),
+    "by_level": (settings.GREEDY, settings.WITHIN_LEVEL),
+    "average": (settings.AVERAGE, settings.WITHIN_CLASS),
+}
+
+
+def own_copy(name: str, value: ArrayLike) -> np.ndarray:
+    """Finite boxes [..., 4] that the caller can no longer change."""
+    boxes = np.array(inputs.box_array(name, value), order="C")
+    if not np.isfinite(boxes).all():
+        raise InputError(
+            f"{name} must be finite, got NaN or infinity in row {np.isfinite(boxes).all(axis=-1).argmin()}"
+        )
+    boxes.flags.writeable = False
+    return boxes
+
+
+def _require_kind(name: str, value: Any, *kinds: type | None) -> None:
+    if not any(value is None if kind is None else isinstance(value, kind) for kind in kinds):
+        expected = " or ".join("None" if kind is None else kind.__name__ for kind in kinds)
+        raise InputError(f"{name} must be {expected}, got {repr(value)[:80]}")
+
+
+def _check_tensor(name: str, spec: Rows | Maps) -> None:
+    layout.allowed_axes(spec.layout)
+    for part, width in spec.parts.items():
+        options.limit(f"the width of {part}", width, 1)
+    rests = [part for part, width in spec.parts.items() if width is None]
+    if not spec.parts or len(rests) > (0 if options.flag("padded", spec.padded) else 1):
+        raise InputError(f"{name} must have parts, and widths for all but one; for all if it is padded. Got {spec!r}")
+    if isinstance(spec, Rows):
+        options.limit("count", spec.count)
+    else:
+        options.sequence("sizes", spec.sizes, options.image_size)
+        options.whole("anchors_per_cell", spec.anchors_per_cell, 1, settings.MAX_ROWS)
+        options.flag("anchors_first", spec.anchors_first)
+
+
+def check(description: Description) -> None:
+    """Refuse a description that no call could fit, or that says something which would be ignored."""
+    tensors, scores, boxes, keypoints, masks, angle, suppress, _ = description
+    _require_kind("tensors", tensors, dict)
+    _require_kind("scores", scores, Scores)
+    _require_kind("boxes", boxes, Boxes)
+    _require_kind("keypoints", keypoints, Points, None)
+    _require_kind("masks", masks, Masks, None)
+    _require_kind("angle", angle, Angle, None)
+    parts: list[str] = []
+    for name, spec in tensors.items():
+        _require_kind(f"tensors[{name!r}]", spec, Rows, Maps, Prototypes, None)
+        if isinstance(spec, Rows | Maps):
+            _check_tensor(name, spec)
+            parts += spec.parts
+    if repeated := [part for part in parts if parts.count(part) > 1]:
+        raise InputError(f"each part must have a name of its own, got {repeated[0]!r} twice")
+    named = [scores.times, scores.labels, boxes.anchors if isinstance(boxes.anchors, str) else None]
+    for part in [*filter(None, named), *(each.part for each in (scores, boxes, keypoints, masks, angle) if each)]:
+        options.choice("a part", part, dict.fromkeys(parts))
+    if sum(isinstance(spec, Prototypes) for spec in tensors.values()) != (1 if masks else 0):
+        raise InputError("masks must go with exactly one Prototypes among the tensors, and Prototypes with masks")
+    if suppress is not None:
+        options.choice("suppress", suppress, SUPPRESSIONS)
+    if angle and (masks or suppress == "average"):
+        raise InputError('angle goes with neither masks nor suppress="average"')
+    if masks:
+        options.image_size("the masks' size", masks.size)
+    _check_scores(scores)
+    decoding_of(boxes, angle)
+    point_coding_of(keypoints, boxes)
+
+
+def _check_scores(scores: Scores) -> None:
+    options.choice("activation", scores.activation, SCORE_ACTIVATIONS)
+    options.choice("background", scores.background, BACKGROUNDS)
+    options.limit("top_k", scores.top_k)
+    options.limit("level_top_k", scores.level_top_k)
+    if (scores.activation == "softmax" and scores.times) or (scores.activation == "sqrt" and not scores.times):
+        raise InputError(f'times must be given with "sqrt" and never with "softmax", got {scores!r}')
+    if scores.labels is not None or scores.num_labels is not None:
+        options.whole("num_labels", scores.num_labels, 1, settings.MAX_ROWS)
+        if scores.labels is None or scores.background != "none" or scores.activation == "softmax":
+            raise InputError(
+                f"num_labels must go with labels, and with neither a background nor a softmax; got {scores!r}"
+            )
+
+
+def _pair(name: str, value: Any) -> tuple[float, ...]:
+    return options.sequence(name, value, options.finite, 2)
+
+
+def _is_sigmoid(activation: Any) -> bool:
+    return options.choice("activation", activation, PER_CLASS_ACTIVATIONS) == settings.SIGMOID
+
+
+def _refuse_unused(boxes: Boxes, *names: str) -> None:
+    for name in names:
+        value, default = getattr(boxes, name), Boxes._field_defaults[name]
+        if value is not None if default is None else not np.array_equal(value, default):
+            raise InputError(
+                f"{name} of Boxes has no effect with the coder {type(boxes.coder).__name__}, got {repr(value)[:80]}"
+            )
+
+
+def decoding_of(boxes: Boxes, angle: Angle | None) -> Decoding:
+    coder, out_format = boxes.coder, CENTER_SIZE if angle else CORNERS
+    decoding = Decoding(
+        reformatting=Reformatting(CORNERS, out_format), min_size=options.number("min_size", boxes.min_size, 0)
+    )
+    if angle:
+        decoding = decoding._replace(
+            sigmoid_angle=_is_sigmoid(angle.activation),
+            angle_shift=options.finite("shift", angle.shift),
+            angle_factor=options.finite("degrees", angle.degrees),
+        )
+    if pixel_offset_of(boxes) and angle:
+        raise InputError("pixel_offset must be 0 with an angle, got 1")
+    if coder is None:
+        _refuse_unused(boxes, "factors", "activation", "clip")
+        in_format = options.choice("box_format", boxes.box_format, rules.BOX_FORMATS)
+        x_scale, y_scale = _pair("scale", boxes.scale)
+        swaps = boxes.box_format == "yxyx"
+        scales = (y_scale, x_scale) if swaps else (x_scale, y_scale)
+        return decoding._replace(reformatting=Reformatting(in_format, out_format, swaps, *scales))
+    _refuse_unused(boxes, "box_format", "scale")
+    if boxes.anchors is None:
+        raise InputError("anchors must be given to go with a coder, got None")
+    if isinstance(coder, coders.Distance):
+        _refuse_unused(boxes, "factors", "activation", "clip")
+        return decoding._replace(coder=settings.DISTANCE_CODER)
+    if isinstance(coder, coders.CenterSize):
+        coding = coder.settings() if boxes.clip is None else coder.clipping_to(options.image_size("clip", boxes.clip))
+    elif isinstance(coder, str) and coder == "yolov5":
+        _refuse_unused(boxes, "clip")
+        coding = Coding(size_code=settings.YOLOV5_SIZE)
+    else:
+        raise InputError(
+            f'coder must be a coders.CenterSize, a coders.Distance, "yolov5" or None, got {repr(coder)[:80]}'
+        )
+    return decoding._replace(
+        coder=settings.CENTER_SIZE_CODER, coding=coding._replace(sigmoid=_is_sigmoid(boxes.activation))
+    )
+
+
+def pixel_offset_of(boxes: Boxes) -> float:
+    return rules.pixel_offset(
+        getattr(boxes.coder, "pixel_offset", 0) if boxes.pixel_offset is None else boxes.pixel_offset
+    )
+
+
+def point_coding_of(points: Points | None, boxes: Boxes) -> PointCoding:
+    if points is None:
+        return PointCoding()
+    if options.flag("anchored", points.anchored) and boxes.anchors is None:
+        raise InputError("anchored keypoints need the anchors of Boxes, got None")
+    x_scale, y_scale = _pair("scale", points.scale)
+    return PointCoding(
+        dims=options.whole("dims", points.dims, 2, 3),
+        x_scale=x_scale,
+        y_scale=y_scale,
+        shift=options.finite("shift", points.shift),
+        anchored=bool(points.anchored),
+        yx=options.choice("order", points.order, {"xy": False, "yx": True}),
+        sigmoid_confidence=_is_sigmoid(points.activation),
+    )
+
+
+def constants_of(boxes: Boxes, width: int) -> dict[int, np.ndarray]:
+    """The fields that no tensor of a call holds, for a box part of `width` columns. Each is [1 or N, columns]."""
+    coder, constants = boxes.coder, {}
+    if boxes.anchors is not None and not isinstance(boxes.anchors, str):
+        anchors = inputs.box_list("anchors", boxes.anchors)
+        constants[ANCHORS] = coder.prepared(anchors) if isinstance(coder, coders.CenterSize) else anchors
+    if isinstance(coder, coders.Distance):
+        constants[FACTORS] = coder.weights_for(boxes.part, width)[None]
+    elif boxes.factors is not None:
+        constants[FACTORS] = inputs.box_list("factors", boxes.factors)
+    elif coder is not None:
+        constants[FACTORS] = coder.factors() if isinstance(coder, coders.CenterSize) else np.ones((1, 4))
+    return constants

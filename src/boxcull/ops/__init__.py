@@ -1,0 +1,1 @@
+"""The suppression functions: their signatures, checks and docstrings."""

@@ -1,0 +1,48 @@
+"""`python -m toolchain` builds the machine code into the source tree, where an editable install finds it."""
+
+import argparse
+import subprocess
+import sys
+from pathlib import Path
+
+from toolchain import ROOT, targets
+from toolchain.build import build, package_modules
+
+# Run in a process of its own, as a module that has been loaded can be neither replaced nor tried again.
+_TRIAL = """
+import importlib, sys
+import numpy as np
+sys.path[:0] = sys.argv[1:3]
+import processor
+from boxcull._engine.settings import Rule, ScoreFilter
+for name in set(sys.argv[3:]) & set(["baseline", "avx2", "avx512"][: processor.best_level() + 1]):
+    boxes, scores = np.float32([[1, 0, 11, 10], [0, 0, 10, 10], [50, 50, 60, 60]]), np.float32([0.8, 0.9, 0.7])
+    rows = importlib.import_module(name).nms(boxes, scores, np.empty(0, np.int64), ScoreFilter(), Rule(0.5))
+    if rows.tolist() != [1, 2]:
+        sys.exit(f"the {name} code was built, but gives {rows} where [1 2] is right")
+"""
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("python -m toolchain", description="Build boxcull's machine code.")
+    parser.add_argument("--target", choices=targets.TARGETS, help="by default, this machine")
+    parser.add_argument("--level", help="build only this instruction set, and leave the others as they are")
+    parser.add_argument("--out", type=Path, default=ROOT / "src" / "boxcull" / "_engine" / "code")
+    options = parser.parse_args()
+    target = targets.TARGETS[options.target] if options.target else targets.host()
+    levels = [level.name for level in target.levels]
+    if options.level not in (None, *levels):
+        parser.error(f"--level must be one of {', '.join(levels)} for {target.name}, got {options.level}")
+    modules = [
+        module
+        for module in package_modules(target)
+        if options.level is None or module.name in ("processor", options.level)
+    ]
+    build(modules, target, options.out)
+    if options.target is None or target == targets.host():
+        names = (module.name for module in modules)
+        sys.exit(subprocess.run([sys.executable, "-B", "-c", _TRIAL, options.out, ROOT / "src", *names]).returncode)
+
+
+if __name__ == "__main__":
+    main()

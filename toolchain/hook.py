@@ -1,0 +1,38 @@
+"""Hatchling's build hook: it puts the machine code into a wheel, or for an editable install, into the source tree.
+
+BOXCULL_TARGET names the system to build for; by default it is this one.
+"""
+
+import os
+import runpy
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+from typing import Any
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class MachineCode(BuildHookInterface[Any, Any]):
+    def initialize(self, version: str, build_data: dict[str, Any]) -> None:
+        targets = runpy.run_path(str(Path(self.root, "toolchain", "targets.py")))
+        if name := os.environ.get("BOXCULL_TARGET"):
+            if name not in targets["TARGETS"]:
+                sys.exit(f"BOXCULL_TARGET must be one of {', '.join(targets['TARGETS'])}, got {name!r}")
+            target = targets["TARGETS"][name]
+            platform = target.wheel_tag
+        else:
+            target = targets["host"]()
+            # A manylinux tag would be refused by a host with another C library.
+            platform = sysconfig.get_platform().replace("-", "_") if target.system == "linux" else target.wheel_tag
+        build_data.update(pure_python=False, tag=f"cp311-abi3-{platform}")
+
+        command = [sys.executable, "-m", "toolchain", "--target", target.name]
+        if version != "editable":
+            folder = Path(self.root, "build", target.name)
+            command += ["--out", str(folder)]
+            for module in ("processor", *(level.name for level in target.levels)):
+                file = module + target.suffix
+                build_data["force_include"][str(folder / file)] = f"boxcull/_engine/code/{file}"
+        subprocess.run(command, cwd=self.root, check=True)

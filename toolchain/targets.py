@@ -1,0 +1,96 @@
+"""The systems and processors that machine code is made for, and the little that differs between them."""
+
+import sysconfig
+from typing import NamedTuple
+
+
+class Level(NamedTuple):
+    """An instruction set. Each becomes an extension module of that name."""
+
+    name: str
+    cpu: str
+    features: str = ""
+
+
+_X86 = (
+    Level("baseline", "x86-64"),
+    Level("avx2", "x86-64-v3"),
+    Level("avx512", "x86-64-v4", "-prefer-256-bit"),
+)
+
+
+class Target(NamedTuple):
+    name: str
+    triple: str
+    wheel_tag: str
+    levels: tuple[Level, ...]  # the first runs on every processor
+
+    @property
+    def system(self) -> str:
+        return self.name.partition("-")[0]
+
+    @property
+    def suffix(self) -> str:
+        return ".pyd" if self.system == "windows" else ".abi3.so"
+
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("linux-x86_64", "x86_64-unknown-linux-gnu", "manylinux_2_17_x86_64", _X86),
+        Target("linux-aarch64", "aarch64-unknown-linux-gnu", "manylinux_2_17_aarch64", (Level("baseline", "generic"),)),
+        Target("windows-x86_64", "x86_64-pc-windows-msvc", "win_amd64", _X86),
+        Target("macos-arm64", "arm64-apple-macosx11.0.0", "macosx_11_0_arm64", (Level("baseline", "apple-m1"),)),
+    )
+}
+
+
+def host() -> Target:
+    """The target of the Python that runs the build."""
+    system, *_, machine = (platform := sysconfig.get_platform()).split("-")
+    name = {"win-amd64": "windows-x86_64", "macosx-universal2": "macos-arm64", "macosx-arm64": "macos-arm64"}.get(
+        f"{system}-{machine}", platform
+    )
+    if name not in TARGETS or sysconfig.get_config_var("Py_GIL_DISABLED"):
+        got = platform if name not in TARGETS else "a free-threaded Python"
+        raise SystemExit(f"boxcull builds for CPython with the GIL on {', '.join(TARGETS)}; got {got}")
+    return TARGETS[name]
+
+
+_CPUID = """
+define i32 @target_cpuid(i32 %leaf, i32 %register) {
+  %all = call {i32, i32, i32, i32} asm "cpuid", "={ax},={bx},={cx},={dx},{ax},{cx}"(i32 %leaf, i32 0)
+  %stored = alloca {i32, i32, i32, i32}
+  store {i32, i32, i32, i32} %all, ptr %stored
+  %place = getelementptr i32, ptr %stored, i32 %register
+  %value = load i32, ptr %place
+  ret i32 %value
+}
+define i32 @target_saved_registers() {
+  %both = call {i32, i32} asm sideeffect "xgetbv", "={ax},={dx},{cx}"(i32 0)
+  %low = extractvalue {i32, i32} %both, 0
+  ret i32 %low
+}
+"""
+_NO_CPUID = """
+define i32 @target_cpuid(i32 %leaf, i32 %register) { ret i32 0 }
+define i32 @target_saved_registers() { ret i32 0 }
+"""
+_HUGE_PAGES = """
+declare i32 @madvise(i64, i64, i32)
+define void @target_ask_for_huge_pages(i64 %address, i64 %size) {
+  call i32 @madvise(i64 %address, i64 %size, i32 14)
+  ret void
+}
+"""
+_NO_HUGE_PAGES = "define void @target_ask_for_huge_pages(i64 %address, i64 %size) { ret void }\n"
+
+
+def own_functions(target: Target) -> str:
+    """The IR of the functions that kernels ask the target for, since their own IR is the same for all."""
+    long_bits = 32 if target.system == "windows" else 64
+    return (
+        (_CPUID if target.triple.startswith("x86_64") else _NO_CPUID)
+        + (_HUGE_PAGES if target.system == "linux" else _NO_HUGE_PAGES)
+        + f"define i64 @target_long_bits() {{ ret i64 {long_bits} }}\n"
+    )
