@@ -16,6 +16,7 @@ from toolchain.pipeline import module_of
 from toolchain.tensors import TENSOR
 
 _CALL, _WORDS, _INT = numba_type(calls.Call), types.CPointer(types.int64), types.int64
+_OBJECT = numba_type(python.Object)
 _READERS = {_INT: python.read_int, types.float64: python.read_float, types.boolean: python.read_bool}
 _MAKERS = {_INT: python.new_int, types.float64: python.new_float, types.boolean: python.new_bool}
 
@@ -88,6 +89,8 @@ class _Converter:
     def read(self, address: Any, kind: Any) -> tuple[Any, Any]:
         """An array comes as a tensor, which the call to the entry then checks."""
         context, builder = self._context, self._builder
+        if kind == _OBJECT:
+            return context.make_tuple(builder, kind, [address]), kind
         if kind in _READERS:
             return self._on_integers(_READERS[kind], address), kind
         if kind == TENSOR or (isinstance(kind, types.Array) and not _holds_records(kind)):
@@ -106,6 +109,8 @@ class _Converter:
     def make(self, value: Any, kind: Any) -> Any:
         """A new object, or 0 with Python's error set."""
         context, builder = self._context, self._builder
+        if kind == _OBJECT:
+            return builder.extract_value(value, 0)
         if kind in _MAKERS:
             return self.invoke(_MAKERS[kind], (value, kind))[0]
         if kind == TENSOR:
@@ -121,7 +126,9 @@ class _Converter:
                 part = self.make(record, kind.dtype)
                 builder.store(self._on_integers(python.with_item, builder.load(made), loop.index, part), made)
             return builder.load(made)
-        parts = [] if kind == types.none else list(zip(cgutils.unpack_tuple(builder, value), kind, strict=True))
+        if kind == types.none:
+            return self.invoke(python.new_none)[0]
+        parts = list(zip(cgutils.unpack_tuple(builder, value), kind, strict=True))
         whole = self._on_integers(python.new_tuple, len(parts))
         for at, part in enumerate(parts):
             whole = self._on_integers(python.with_item, whole, at, self.make(*part))

@@ -17,32 +17,22 @@ from boxcull._engine.settings import (
 )
 from kernels.arrays import Boxes, Indices, RealMatrix
 from kernels.boxes.formats import as_corners
-from kernels.boxes.overlap import AREA, FIELDS, OPENCV_NO_AREA, X1, X2, Y1, Y2, boxes_at
+from kernels.boxes.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box
 from kernels.runtime.call import Call, empty
 from kernels.runtime.python import spend
-from kernels.simd.access import load_boxes, load_padded, store
+from kernels.simd.access import gather_boxes, load_boxes, load_padded, store
 from kernels.simd.memory import prefetch
-from kernels.simd.vector import LANES, Lanes, bits, convert, maximum, minimum, reinterpret, splat, where
+from kernels.simd.vector import LANES, Lanes, bits, maximum, minimum, splat, where
 from toolchain.annotations import Array
-from toolchain.language import function, inline, shared
+from toolchain.language import inline, shared
 
-_LOOK_AHEAD = 32
 _FITS_IN_CACHE = 65_536
-
-# What `fill_columns` reports, as bits.
-INVALID = 1  # a box is not finite, or is flipped where the rule forbids it
-IRREGULAR = 2  # a box can suppress, or be suppressed by, one that it does not touch
-
-
-@inline
-def _padded_length(count: int) -> int:
-    """Room for `count` boxes, and for a vector that starts at the last of them."""
-    return (count // LANES + 2) * LANES
 
 
 @inline
 def new_columns(call: Call, count: int, like: Array) -> Array:
-    return empty(call, (FIELDS, _padded_length(count)), like)
+    """With room for whole vectors."""
+    return empty(call, (FIELDS, count + -count % LANES), like)
 
 
 @inline
@@ -55,53 +45,63 @@ def faults(a: Lanes, b: Lanes, c: Lanes, d: Lanes, rule: Rule) -> tuple[Any, Any
     return not_finite, (c < a) | (d < b) if rule.box_format == CORNERS else (c < 0) | (d < 0)
 
 
+@inline
+def as_box(a: Lanes, b: Lanes, c: Lanes, d: Lanes, rule: Rule) -> Box:
+    """Corners and areas, from boxes as they are given."""
+    x1, y1, x2, y2 = as_corners(a, b, c, d, rule.box_format)
+    if rule.flipped == FLIPPED_IS_SORTED:
+        x1, y1, x2, y2 = minimum(x1, x2), minimum(y1, y2), maximum(x1, x2), maximum(y1, y2)
+    area = ((x2 - x1) + rule.pixel_offset) * ((y2 - y1) + rule.pixel_offset)
+    if rule.measure == PADDLE_IOU:
+        area = where((x2 < x1) | (y2 < y1), 0, area)
+    if rule.measure == OPENCV_IOU:  # any two boxes of no area coincide there, so an index must find them together
+        blank = area == 0
+        x1, y1, x2, y2 = where(blank, 0, x1), where(blank, 0, y1), where(blank, 0, x2), where(blank, 0, y2)
+    return x1, y1, x2, y2, area
+
+
+@inline
+def store_box(columns: Array, start: int, box: Box) -> None:
+    store(columns, (X1, start), box[X1])
+    store(columns, (Y1, start), box[Y1])
+    store(columns, (X2, start), box[X2])
+    store(columns, (Y2, start), box[Y2])
+    store(columns, (AREA, start), box[AREA])
+
+
+@inline
+def pad_rows(rows: Array, count: int) -> None:
+    """Repeat the last of `count` rows to the end of its vector, for `take_boxes`."""
+    store(rows, count, splat(rows[count - 1]))
+
+
+@inline
+def take_boxes(boxes: Array, rows: Array, start: int, scratch: Array) -> Any:
+    """The boxes of LANES `rows`, as one vector per coordinate. `scratch` has room for them."""
+    if len(rows) > _FITS_IN_CACHE and start + 3 * LANES <= len(rows):
+        for lane in range(LANES):
+            prefetch(boxes, (np.uint32(rows[start + LANES + lane]), 0))
+    if boxes.strides[1] == boxes.itemsize:
+        return gather_boxes(boxes, rows, start)
+    for lane in range(LANES):
+        for field in range(4):
+            scratch[4 * lane + field] = boxes[np.uint32(rows[start + lane]), field]
+    return load_boxes(scratch, 0)
+
+
 @shared
-def fill_columns(call: Call, columns: RealMatrix, boxes: Boxes, rows: Indices, rule: Rule) -> int:
-    """Copy `boxes[rows]` into `columns` as corners with areas. Returns INVALID and IRREGULAR as they apply."""
-    spend(call, LANES * len(rows))
-    count = len(rows)
-    for field in range(FIELDS):
-        for start in range(count & -LANES, _padded_length(count), LANES):
-            store(columns, (field, start), splat(convert(field >= X2, columns)))  # a harmless box
-    for i in range(count):
-        if count > _FITS_IN_CACHE:
-            prefetch(boxes, (np.uint32(rows[np.uint32(min(i + _LOOK_AHEAD, count - 1))]), 0))
-        row = np.uint32(rows[i])
-        columns[X1, i], columns[Y1, i] = boxes[row, 0], boxes[row, 1]
-        columns[X2, i], columns[Y2, i] = boxes[row, 2], boxes[row, 3]
-    invalid = irregular = 0
+def fill_columns(call: Call, columns: RealMatrix, boxes: Boxes, rows: Indices, count: int, rule: Rule) -> bool:
+    """Copy the boxes of `count` rows, which have LANES to spare, into `columns`. Returns whether all are valid."""
+    spend(call, LANES * count)
+    scratch, invalid = empty(call, 4 * LANES, columns), 0
+    if count:
+        pad_rows(rows, count)
     for start in range(0, count, LANES):
-        a, b, c, d, _ = boxes_at(columns, start)
-        x1, y1, x2, y2 = as_corners(a, b, c, d, rule.box_format)
+        a, b, c, d = take_boxes(boxes, rows, start, scratch)
         not_finite, forbidden = faults(a, b, c, d, rule)
         invalid |= bits(not_finite | forbidden)
-        if rule.flipped == FLIPPED_IS_SORTED:
-            x1, y1, x2, y2 = minimum(x1, x2), minimum(y1, y2), maximum(x1, x2), maximum(y1, y2)
-        flipped = (x2 < x1) | (y2 < y1)
-        area = ((x2 - x1) + rule.pixel_offset) * ((y2 - y1) + rule.pixel_offset)
-        if rule.measure == PADDLE_IOU:
-            area = where(flipped, 0, area)
-            irregular |= bits(flipped | (area == np.inf))
-        if rule.measure == OPENCV_IOU:  # any two boxes of no area coincide there, so an index must find them together
-            blank = area == 0
-            x1, y1, x2, y2 = where(blank, 0, x1), where(blank, 0, y1), where(blank, 0, x2), where(blank, 0, y2)
-            irregular |= bits((area != 0) & (flipped | (area <= OPENCV_NO_AREA) | (area == np.inf)))
-        store(columns, (X1, start), x1)
-        store(columns, (Y1, start), y1)
-        store(columns, (X2, start), x2)
-        store(columns, (Y2, start), y2)
-        store(columns, (AREA, start), area)
-    return (INVALID if invalid else 0) | (IRREGULAR if irregular else 0)
-
-
-@function
-def typical_size(columns: Array, axis: int, count: int, pixel_offset: float) -> float:
-    """Along X1 or Y1, from a sample. The mean of floats' bit patterns is about geometric, so it ignores outliers."""
-    total, sampled = 0, 0
-    for i in range(0, count, count // 32 + 1):
-        size = np.float32(columns[axis + 2, i] - columns[axis, i] + pixel_offset)
-        total, sampled = (total + reinterpret(size), sampled + 1) if size > 0 else (total, sampled)
-    return np.float64(reinterpret(np.int32(total // sampled))) if sampled else 1.0
+        store_box(columns, start, as_box(a, b, c, d, rule))
+    return invalid == 0
 
 
 @inline

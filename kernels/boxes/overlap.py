@@ -42,6 +42,12 @@ def can_overlap(area: Any, measure: int) -> Any:
 
 
 @inline
+def meet(box: Box, others: Box) -> Lanes:
+    """A mask of the `others` that touch or overlap `box`."""
+    return (others[X1] <= box[X2]) & (others[Y1] <= box[Y2]) & (others[X2] >= box[X1]) & (others[Y2] >= box[Y1])
+
+
+@inline
 def overlaps(box: Box, others: Box, measure: int, pixel_offset: Real) -> Lanes:
     """The overlap of `box` with each of `others`. 0 / 0 gives NaN, which is above no threshold."""
     x1, y1, x2, y2, area = box

@@ -9,8 +9,7 @@ from kernels.arrays import SCORE
 from kernels.entries.checks import check_rule
 from kernels.runtime.call import Call, empty, refuse, require
 from kernels.runtime.python import require_type
-from kernels.scores.threshold import lowest_passing
-from kernels.suppress.classwise import keep_of_class
+from kernels.suppress.flat_list import keep_of_list
 from toolchain.annotations import Array, strided, writable
 from toolchain.language import entry
 from toolchain.tensors import Tensor
@@ -34,12 +33,14 @@ def nms_by_class(
     check_rule(rule)
     lists = images * classes if rule.limit and size else 0
     ends, kept = empty(call, lists, np.int64), empty(call, min(lists * min(size, rule.limit), most) + size, np.int32)
-    floor, total = lowest_passing(passing.threshold, passing.inclusive, scores), 0
+    no_labels, total = empty(call, 0, np.int64), 0
     for at in range(lists):
         image, label = divmod(at, classes)
         strides = boxes.strides[1], boxes.strides[2], 0, 0, 0
         of_image = Tensor(boxes.address + image * boxes.strides[0], boxes.kind, 2, 0, (size, 4, 1, 1, 1), strides)
-        total += keep_of_class(call, of_image, scores[image, label], floor, rule, first_image + image, kept[total:])
+        total += keep_of_list(
+            call, of_image, scores[image, label], no_labels, passing, rule, first_image + image, kept[total:]
+        )
         if total > most:
             refuse(call, TOO_MANY_KEPT, first_image + image, most, False)
         ends[at] = total

@@ -95,8 +95,8 @@ def decode_distances(
 def _upright_overlaps(call: Call, first: Array, second: Array, rule: Rule, matrix: Array) -> None:
     (rows, count), offset, tail = matrix.shape, convert(rule.pixel_offset, matrix), empty(call, LANES, matrix)
     left, right = new_columns(call, rows, matrix), new_columns(call, count, matrix)
-    fill_columns(call, left, first, count_up(call, rows), rule)
-    fill_columns(call, right, second, count_up(call, count), rule)
+    fill_columns(call, left, first, count_up(call, rows + LANES), rows, rule)
+    fill_columns(call, right, second, count_up(call, count + LANES), count, rule)
     for i in range(rows):
         spend(call, count + LANES)
         box = box_at(left, i)

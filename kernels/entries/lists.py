@@ -13,8 +13,8 @@ from kernels.entries.checks import check_any_boxes, check_list, check_upright
 from kernels.runtime.call import Call, empty, require
 from kernels.scores.ranking import ranked_rows, valid_rows
 from kernels.scores.threshold import lowest_passing
-from kernels.suppress.greedy import MET_INVALID_BOX, keep_best
-from kernels.suppress.tree import Tree, build_tree
+from kernels.suppress.flat_list import upright_nms
+from kernels.suppress.tree import Tree, build_tree, lowest_iou
 from kernels.variants import bitmasks
 from kernels.variants.decay import matrix_factors, soften
 from kernels.variants.fusion import Clusters, form_clusters
@@ -43,17 +43,11 @@ def nms(call: Call, boxes: Tensor, scores: Tensor, labels: Labels, passing: Scor
     """Of upright boxes; or of rotated ones, for which the rule is about their extents."""
     check_any_boxes(boxes)
     check_list(boxes.shape[0], scores, labels, rule)
-    order = ranked_rows(call, scores, passing)
     if boxes.shape[1] > 4:
-        quads = as_quads(call, boxes)
+        order, quads = ranked_rows(call, scores, passing), as_quads(call, boxes)
         order = valid_rows(call, boxes, order, quads.problems, passing.on_invalid)
         return _widened(call, keep_quads(call, quads, order, labels, rule, boxes.kind == FLOAT32))
-    kept = empty(call, len(order), np.int32)
-    count = keep_best(call, boxes, order, labels, rule, kept)
-    if count == MET_INVALID_BOX:
-        order = valid_rows(call, boxes, order, find_problems(call, boxes, rule), passing.on_invalid)
-        count = max(keep_best(call, boxes, order, labels, rule, kept), 0)  # if it fails again, another thread writes
-    return _widened(call, kept[:count])
+    return _widened(call, upright_nms(call, boxes, scores, labels, passing, rule))
 
 
 @entry
@@ -68,13 +62,15 @@ def mask_nms(
 
 
 @shared
-def _checked_tree(call: Call, boxes: Boxes, scores: Tensor, labels: Labels, passing: ScoreFilter, rule: Rule) -> Tree:
+def _checked_tree(
+    call: Call, boxes: Boxes, scores: Tensor, labels: Labels, passing: ScoreFilter, rule: Rule, least_iou: float
+) -> Tree:
     check_upright(as_tensor(boxes))
     check_list(len(boxes), scores, labels, rule)
     order = valid_rows(
         call, boxes, ranked_rows(call, scores, passing), find_problems(call, boxes, rule), passing.on_invalid
     )
-    return build_tree(call, boxes, order, labels, rule)
+    return build_tree(call, boxes, order, labels, rule, least_iou)
 
 
 @entry
@@ -82,7 +78,7 @@ def soft_nms(
     call: Call, boxes: Boxes, scores: Scores, labels: Labels, passing: ScoreFilter, rule: Rule, decay: Decay
 ) -> tuple[Integers, ScoreList]:
     """Rows and their lowered scores, in the order in which they are taken."""
-    tree = _checked_tree(call, boxes, as_tensor(scores), labels, passing, rule)
+    tree = _checked_tree(call, boxes, as_tensor(scores), labels, passing, rule, 0.0)
     return soften(call, tree, scores, lowest_passing(passing.threshold, passing.inclusive, scores), rule, decay)
 
 
@@ -91,7 +87,7 @@ def matrix_nms(
     call: Call, boxes: Boxes, scores: Tensor, labels: Labels, passing: ScoreFilter, rule: Rule, decay: Decay
 ) -> tuple[Integers, Reals]:
     """All rows that pass, and the factors on their scores."""
-    tree = _checked_tree(call, boxes, scores, labels, passing, rule)
+    tree = _checked_tree(call, boxes, scores, labels, passing, rule, 0.0)
     rows = empty(call, len(tree.places), np.int64)
     for rank in range(len(rows)):
         rows[rank] = tree.rows[np.uint32(tree.places[rank])]
@@ -103,7 +99,7 @@ def merge(
     call: Call, boxes: Boxes, scores: Tensor, labels: Labels, passing: ScoreFilter, rule: Rule
 ) -> tuple[Integers, RealMatrix, Indices]:
     """Each group's best row, the corners around it, and its size."""
-    tree = _checked_tree(call, boxes, scores, labels, passing, rule)
+    tree = _checked_tree(call, boxes, scores, labels, passing, rule, lowest_iou(rule))
     leaders, of_place = group_boxes(call, tree, rule)
     corners, sizes = empty(call, (len(leaders), 4), boxes), empty(call, len(leaders), np.int32)
     for group in range(len(leaders)):
@@ -129,4 +125,4 @@ def fuse(
     passing: ScoreFilter,
     rule: Rule,
 ) -> Clusters:
-    return form_clusters(call, _checked_tree(call, boxes, as_tensor(scores), labels, passing, rule), scores, rule)
+    return form_clusters(call, _checked_tree(call, boxes, as_tensor(scores), labels, passing, rule, 0.0), scores, rule)

@@ -35,7 +35,7 @@ def meeting_pairs(
     check_upright(as_tensor(boxes))
     check_rule(rule)
     require(len(labels) in (0, len(boxes)) and len(tiles) == len(boxes) and start >= 0)
-    tree = build_tree(call, boxes, count_up(call, len(boxes)), labels, rule)
+    tree = build_tree(call, boxes, count_up(call, len(boxes)), labels, rule, 0.0)
     pairs = empty(call, (_PAIRS_PER_BOX * len(boxes), 2), np.int32)
     end, count = seams.list_pairs(call, tree, tiles, askers, start, pairs)
     return pairs[:count], end

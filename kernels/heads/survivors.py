@@ -22,8 +22,8 @@ from kernels.scores.order import sort_by_score
 from kernels.scores.ranking import without_problems
 from kernels.scores.threshold import lowest_passing
 from kernels.simd.vector import convert, is_double
-from kernels.suppress.greedy import MET_INVALID_BOX, keep_best
-from kernels.suppress.tree import build_tree
+from kernels.suppress.greedy import MET_INVALID_BOX, keep_in_order
+from kernels.suppress.tree import build_tree, lowest_iou
 from kernels.variants.decay import matrix_factors
 from kernels.variants.groups import NO_GROUP, group_boxes, keep_quads
 from toolchain.annotations import Array
@@ -74,10 +74,10 @@ def keep_greedily(call: Call, boxes: RealMatrix, order: Indices, groups: Integer
             return Outcome(valid[: rule.limit], quads.problems)
         return Outcome(keep_quads(call, quads, valid, groups, rule, not is_double(boxes)), quads.problems)
     kept = empty(call, len(order), np.int32)
-    count, problems = keep_best(call, boxes, order, groups, rule, kept), kept[:0]
+    count, problems = keep_in_order(call, boxes, order, groups, rule, kept), kept[:0]
     if count == MET_INVALID_BOX:
         problems = find_problems(call, boxes, rule)
-        count = keep_best(call, boxes, without_problems(call, order, problems)[0], groups, rule, kept)
+        count = keep_in_order(call, boxes, without_problems(call, order, problems)[0], groups, rule, kept)
     return Outcome(kept[:count], problems)
 
 
@@ -120,7 +120,7 @@ def lower_by_matrix(
     call: Call, boxes: Array, order: Array, groups: Array, scores: Array, rule: Rule, decay: Decay
 ) -> Array:
     """Matrix NMS of valid boxes. Lowers `scores` in place, and returns those that still pass, best first."""
-    factors = matrix_factors(call, build_tree(call, boxes, order, groups, rule), rule, decay)
+    factors = matrix_factors(call, build_tree(call, boxes, order, groups, rule, 0.0), rule, decay)
     floor, count = lowest_passing(decay.threshold, False, scores), 0
     for rank in range(len(order)):
         order[count] = at = order[rank]
@@ -135,7 +135,7 @@ def average_groups(
     call: Call, boxes: Array, points: Array, order: Array, groups: Array, scores: Array, rule: Rule
 ) -> Array:
     """Greedy NMS of valid boxes, in which each that stays becomes its group's mean by score, with its keypoints."""
-    tree = build_tree(call, boxes, order, groups, rule)
+    tree = build_tree(call, boxes, order, groups, rule, lowest_iou(rule))
     leaders, of_place = group_boxes(call, tree, rule)
     width = 4 + points.shape[1]
     sums, weights = empty(call, (len(leaders), width), np.float64), empty(call, len(leaders), np.float64)

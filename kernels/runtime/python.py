@@ -3,7 +3,7 @@
 An object is its address. Python code runs only in `pause` and `raise_problem`, never while a result is being built.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,13 @@ from kernels.simd.memory import (
 from toolchain.language import c_function, fail_if, function, inline, shared, unlikely
 from toolchain.tensors import FLOAT32, FLOAT64, INT32, INT64, MAX_AXES, Tensor
 
+
+class Object(NamedTuple):
+    """As an entry's argument, any object, for the entry to look at. As its result, a new reference."""
+
+    address: int
+
+
 #: The functions of Python that are used.
 INTERFACE: list[str] = []
 
@@ -41,6 +48,7 @@ _tuple_size = _python("PyTuple_Size", int, int)
 _tuple_item = _python("PyTuple_GetItem", int, int, int)
 _new_tuple = _python("PyTuple_New", int, int)
 _set_item = _python("PyTuple_SetItem", np.int32, int, int, int)
+_remember = _python("Py_IncRef", None, int)
 _forget = _python("Py_DecRef", None, int)
 _error = _python("PyErr_Occurred", int)
 _clear_error = _python("PyErr_Clear", None)
@@ -55,7 +63,7 @@ _long_bits = c_function("target_long_bits", int)
 
 # What `connect` looks up once.
 STATE_SYMBOL = "boxcull_state"
-_ARRAY_TYPE, _NEW_ARRAY, _ON_PAUSE, _ON_PROBLEM, STATE_SIZE = range(5)
+_ARRAY_TYPE, _NEW_ARRAY, _ON_PAUSE, _ON_PROBLEM, _NOTHING, NONE, FLOAT, INT, STATE_SIZE = range(9)
 _state = global_words(STATE_SYMBOL)
 
 # Byte offsets in an object, an array and its dtype, which NumPy 1 and 2 share; and slots of NumPy's C interface.
@@ -82,6 +90,9 @@ def connect() -> None:
     state[_ARRAY_TYPE], state[_NEW_ARRAY] = numpy[_ARRAY_TYPE_SLOT], numpy[_NEW_ARRAY_SLOT]
     state[_ON_PAUSE] = _succeeded(_attribute(hooks, c_string("on_pause")))
     state[_ON_PROBLEM] = _succeeded(_attribute(hooks, c_string("on_problem")))
+    state[_NOTHING] = _succeeded(_attribute(hooks, c_string("NOTHING")))
+    state[NONE] = _word(state[_NOTHING] + _TYPE)
+    state[FLOAT], state[INT] = _word(_succeeded(_from_float(0.0)) + _TYPE), _word(_succeeded(_from_int(0)) + _TYPE)
 
 
 @inline
@@ -121,6 +132,15 @@ def require_type(condition: bool) -> None:
 def read_int(address: int) -> int:
     value = _as_int(address)
     fail_if(unlikely(value == -1) and _error() != 0, PYTHON_ERROR)
+    return value
+
+
+@inline
+def read_count(address: int) -> int:
+    """An int, or -1 if it does not fit."""
+    value = _as_int(address)
+    if unlikely(value == -1):
+        _clear_error()
     return value
 
 
@@ -170,17 +190,36 @@ def _word(address: int) -> int:
     return words_at(address)[0]
 
 
-@function
+@inline
+def is_of(address: int, kind: int) -> bool:
+    """Whether an object's type is exactly that of NONE, FLOAT or INT."""
+    return _word(address + _TYPE) == _state()[kind]
+
+
+@inline
+def is_tensor(address: int) -> bool:
+    """Whether it is a plain ndarray in the machine's byte order."""
+    if not is_of(address, _ARRAY_TYPE):
+        return False
+    return int32_at(address + _NDIM) <= MAX_AXES and byte_at(_word(address + _DTYPE) + _BYTE_ORDER) != _BIG_ENDIAN
+
+
+@inline
 def read_tensor(address: int) -> Tensor:
-    """A plain ndarray in the machine's byte order. Its shape is copied, as another thread may change that."""
-    require_type(_word(address + _TYPE) == _state()[_ARRAY_TYPE])
+    """Its shape is copied, as another thread may change that."""
+    require_type(is_tensor(address))
     dtype, ndim = _word(address + _DTYPE), int32_at(address + _NDIM)
-    require_type(ndim <= MAX_AXES and byte_at(dtype + _BYTE_ORDER) != _BIG_ENDIAN)
     kind = int32_at(dtype + _TYPE_NUMBER)
     if kind == _LONG:
         kind = INT64 if _long_bits() == 64 else INT32
     shape, strides = _axes(_word(address + _SHAPE), ndim, 1), _axes(_word(address + _STRIDES), ndim, 0)
     return Tensor(_word(address + _DATA), kind, ndim, int32_at(address + _FLAGS), shape, strides)
+
+
+@inline
+def new_none() -> int:
+    _remember(_state()[_NOTHING])
+    return _state()[_NOTHING]
 
 
 @inline

@@ -103,6 +103,31 @@ def load_boxes(_: Any, flat: Any, index: Any) -> Any:
 
 
 @intrinsic
+def gather_boxes(_: Any, boxes: Any, rows: Any, start: Any) -> Any:
+    """As `load_boxes`, for LANES `rows`, from `start`, of [rows, 4] whose last stride is one element."""
+    box, result = Vector(boxes.dtype, 4), types.UniTuple(Vector(boxes.dtype), 4)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        row_list, parts = context.make_array(rows)(context, builder, values[1]), []
+        for lane in range(LANES):
+            at = [builder.add(values[2], cgutils.intp_t(lane))]
+            place = cgutils.get_item_pointer(
+                context, builder, rows, row_list, at, boundscheck=context.enable_boundscheck
+            )
+            index = cgutils.pack_array(builder, [builder.zext(builder.load(place), cgutils.intp_t), cgutils.intp_t(0)])
+            read = types.none(boxes, types.UniTuple(types.intp, 2))
+            parts.append(builder.load(address(context, builder, read, (values[0], index), box), align=1))
+        while len(parts) > 1:
+            parts = [
+                shuffle(builder, a, b, range(2 * a.type.count)) for a, b in zip(parts[::2], parts[1::2], strict=True)
+            ]
+        fields = [shuffle(builder, parts[0], parts[0], range(first, 4 * LANES, 4)) for first in range(4)]
+        return context.make_tuple(builder, result, fields)
+
+    return result(boxes, rows, types.intp), emit
+
+
+@intrinsic
 def store_boxes(_: Any, flat: Any, index: Any, coordinates: Any) -> Any:
     """The reverse of `load_boxes`."""
     assert coordinates == types.UniTuple(Vector(flat.dtype), 4)

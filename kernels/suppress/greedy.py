@@ -1,81 +1,187 @@
-"""Greedy NMS of candidates that come best first, class by class."""
+"""Greedy NMS: walk the boxes best first, and keep each that no kept box overlaps by more than the threshold.
+
+A box that is kept notes its overlap on all its neighbours, LANES at a time. So the work is for the few boxes that stay,
+and one that goes costs a single comparison.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from boxcull._engine.settings import FLIPPED_IS_INVALID, Rule
-from kernels.arrays import Boxes, Indices, Labels
-from kernels.boxes.columns import INVALID, IRREGULAR, fill_columns, new_columns
+from boxcull._engine.settings import DROP, IOU, KEEP_ALL, NO_LIMIT, OPENCV_IOU, Rule
+from kernels.arrays import Boxes, Indices, Labels, Reals, ScoreList
+from kernels.boxes.overlap import Box, box_at, boxes_at, overlaps
 from kernels.runtime.call import Call, empty, mark, release
-from kernels.suppress.classes import class_end, group_by_class
-from kernels.suppress.walk import suppress_class
-from toolchain.annotations import Array
+from kernels.runtime.python import spend
+from kernels.scores.order import count_up, sort_by_score
+from kernels.scores.ranking import list_best
+from kernels.simd.access import load, store
+from kernels.simd.vector import LANES, Lanes, bits, convert, count_bits, maximum, where
+from kernels.suppress.classes import class_at
+from kernels.suppress.tree import (
+    FITS_IN_CACHE,
+    Tree,
+    build_tree,
+    class_span,
+    in_class,
+    lowest_iou,
+    nearby,
+    prefetch_around,
+)
+from toolchain.annotations import Array, Real
 from toolchain.language import inline, shared
 
 MET_INVALID_BOX = -1  # in place of a count
 
-_FIRST_PREFIX = 1024
+_CHUNK = 32
+_WORTH_TWO_ROUNDS = 256
+_FIRST_ROUND = 3  # of LANES sampled scores, so many are above the first round's cut
+
+
+class _Walk(NamedTuple):
+    tree: Tree
+    worst: Reals  # at each place: the largest overlap with a kept box
+    thresholds: Reals  # for each class, by now
+    room: Indices  # how many more boxes of each class may stay
+    kept: Indices
 
 
 @inline
-def _suppress_one_class(call: Call, boxes: Array, order: Array, rule: Rule, kept: Array) -> int:
-    """Write to `kept` the ranks that stay, rising. Returns their number."""
-    columns = new_columns(call, len(order), boxes)
-    findings = fill_columns(call, columns, boxes, order, rule)
-    if findings & INVALID:
-        return MET_INVALID_BOX
-    return suppress_class(call, columns, 0, min(len(order), rule.class_top_k), rule, not findings & IRREGULAR, kept)
+def overlaps_by_rule(box: Box, others: Box, rule: Rule) -> Lanes:
+    if (rule.measure == IOU) & (rule.pixel_offset == 0):  # the usual case; adding -0.0 compiles to nothing
+        return overlaps(box, others, IOU, convert(-0.0, others[0]))
+    return overlaps(box, others, rule.measure, convert(rule.pixel_offset, others[0]))
 
 
 @inline
-def _suppress_classes(call: Call, boxes: Array, order: Array, labels: Array, rule: Rule, kept: Array) -> int:
-    """The same with labels."""
-    count, by_class = len(order), group_by_class(call, order, labels)
-    rows, columns = empty(call, count, np.int32), new_columns(call, count, boxes)
-    for i in range(count):
-        rows[i] = order[np.uint32(by_class.ranks[i])]
-    findings = fill_columns(call, columns, boxes, rows, rule)
-    if findings & INVALID:
-        return MET_INVALID_BOX
+def _adapted(threshold: Real, rule: Rule) -> Real:
+    """The threshold after one more kept box."""
+    if not (rule.eta < 1 and threshold > 0.5):
+        return threshold
+    lowered = threshold * convert(rule.eta, threshold)
+    return convert(np.float32(lowered), threshold) if rule.measure == OPENCV_IOU else lowered
 
-    first = total = 0
-    while first < count:
-        end = class_end(by_class, first)
-        last = min(end, first + rule.class_top_k)
-        total += suppress_class(call, columns, first, last, rule, not findings & IRREGULAR, kept[total:])
-        first = end
 
-    stays = rows  # back from the order by class to that by score
-    for rank in range(count):
-        stays[rank] = 0
-    for i in range(total):
-        stays[np.uint32(by_class.ranks[np.uint32(kept[i])])] = 1
-    total = 0
-    for rank in range(count):
-        kept[np.uint32(total)] = rank
-        total += stays[rank]
-    return total
+@inline
+def _start_walk(call: Call, tree: Tree, rule: Rule, kept: Array) -> _Walk:
+    worst, classes = empty(call, tree.starts[1], tree.columns), len(tree.classes.starts) - 1
+    thresholds, room = empty(call, classes, worst), empty(call, classes, np.int32)
+    for place in range(len(worst)):
+        worst[place] = 0
+    for number in range(classes):
+        thresholds[number], room[number] = rule.threshold, rule.class_limit
+    return _Walk(tree, worst, thresholds, room, kept)
 
 
 @shared
-def keep_best(call: Call, boxes: Boxes, order: Indices, labels: Labels, rule: Rule, kept: Indices) -> int:
-    """Write the rows of `order` that stay to `kept`, which is as long. Returns their number, or MET_INVALID_BOX."""
-    count, start = len(order), mark(call)
-    # A box's fate depends only on better ones. So with a limit, a prefix that reaches it is enough.
-    prefix = min(count, max(_FIRST_PREFIX, 8 * rule.limit)) if min(rule.limit, rule.class_limit) else 0
-    total = 0
-    if rule.flipped == FLIPPED_IS_INVALID and prefix < count:  # a caller's boxes are all checked
-        if fill_columns(call, new_columns(call, count, boxes), boxes, order, rule) & INVALID:
-            total = MET_INVALID_BOX
-        release(call, start)
-    while prefix and total != MET_INVALID_BOX:
-        if len(labels):
-            total = _suppress_classes(call, boxes, order[:prefix], labels, rule, kept)
-        else:
-            total = _suppress_one_class(call, boxes, order[:prefix], rule, kept)
-        release(call, start)
-        prefix = 0 if total >= rule.limit or prefix == count else min(count, 4 * prefix)
+def _walk_on(call: Call, walk: _Walk, positions: Indices, rule: Rule, count: int) -> int:
+    """Give their turn to some of the rows that the tree was built from. Returns how many boxes are kept by then."""
+    tree, worst, thresholds, room, kept = walk
+    first_threshold, standing = convert(rule.threshold, worst), empty(call, _CHUNK, np.int32)
+    for start in range(0, len(positions) if count < rule.limit else 0, _CHUNK):
+        spend(call, _CHUNK * LANES)
+        size = 0  # this first look has no branch to mispredict, and its cache misses overlap
+        for i in range(start, min(start + _CHUNK, len(positions))):
+            standing[np.uint32(size)] = place = tree.places[np.uint32(positions[i])]
+            size += not worst[np.uint32(place)] > first_threshold
+        for i in range(size if len(worst) > FITS_IN_CACHE else 0):
+            prefetch_around(tree, np.uint32(standing[i]), worst)
+        for i in range(size):
+            place = np.uint32(standing[i])
+            number = class_at(tree.classes, place)
+            if worst[place] > thresholds[number] or room[number] == 0:
+                continue
+            kept[np.uint32(count)] = tree.rows[place]
+            count += 1
+            if count == rule.limit:
+                return count
+            room[number] -= 1
+            thresholds[number] = _adapted(thresholds[number], rule)
+            if rule.threshold == KEEP_ALL:
+                continue
+            box, span = box_at(tree.columns, place), class_span(tree, place)
+            begin, end = nearby(call, tree, box, span)
+            for at in range(begin, end):
+                block = np.uint32(tree.found[np.uint32(at)])
+                ratios = overlaps_by_rule(box, boxes_at(tree.columns, block), rule)
+                if len(room) > 1:
+                    ratios = where(in_class(span, block), ratios, 0)
+                store(worst, block, maximum(ratios, load(worst, block)))
+    return count
 
-    total = min(total, rule.limit)
-    for i in range(total):
-        kept[i] = order[np.uint32(kept[i])]
-    return total
+
+@inline
+def _best_of_each_class(call: Call, tree: Tree, positions: Array, top_k: int) -> Array:
+    """`positions`, which run best first, in place without those past the `top_k` of their class."""
+    if top_k >= len(positions):
+        return positions
+    seen, count = empty(call, len(tree.classes.starts), np.int32), 0
+    for number in range(len(seen)):
+        seen[number] = 0
+    for i in range(len(positions)):
+        positions[np.uint32(count)] = position = positions[i]
+        number = class_at(tree.classes, tree.places[np.uint32(position)])
+        seen[number] += 1
+        count += seen[number] <= top_k
+    return positions[:count]
+
+
+@inline
+def _build(call: Call, boxes: Array, rows: Array, labels: Array, rule: Rule) -> Tree:
+    return build_tree(
+        call, boxes, rows, labels, rule, KEEP_ALL if rule.threshold == KEEP_ALL else min(lowest_iou(rule), 1.0)
+    )
+
+
+@shared
+def keep_in_order(call: Call, boxes: Boxes, order: Indices, labels: Labels, rule: Rule, kept: Indices) -> int:
+    """Write to `kept` the rows of `order`, which runs best first, that stay. Returns their number, or MET_INVALID_BOX."""
+    start, count = mark(call), MET_INVALID_BOX
+    tree = _build(call, boxes, order, labels, rule)
+    if tree.is_valid:
+        positions = _best_of_each_class(call, tree, count_up(call, len(order)), rule.class_top_k)
+        count = _walk_on(call, _start_walk(call, tree, rule, kept), positions, rule, 0)
+    release(call, start)
+    return count
+
+
+@inline
+def _first_cut(call: Call, scores: Array) -> Real:
+    """A score that about a fifth reach."""
+    sample = empty(call, LANES, scores)
+    for lane in range(LANES):
+        sample[lane] = scores[(2 * lane + 1) * len(scores) // (2 * LANES)]
+    cut = convert(np.inf, scores)
+    for lane in range(LANES):
+        is_high = count_bits(bits(load(sample, 0) > sample[lane])) < _FIRST_ROUND
+        cut = min(cut, sample[lane]) if is_high else cut
+    return cut
+
+
+@shared
+def keep_unsorted(
+    call: Call, boxes: Boxes, rows: Indices, scores: ScoreList, labels: Labels, rule: Rule, kept: Indices
+) -> int:
+    """As `keep_in_order`, for `rows` that each have an entry in `scores`. Of equal ones, the earlier goes first.
+
+    The best fifth has its turn first. That usually suppresses most of the others, which then need no sorting.
+    """
+    start, count = mark(call), MET_INVALID_BOX
+    tree = _build(call, boxes, rows, labels, rule)
+    if tree.is_valid:
+        walk, positions = _start_walk(call, tree, rule, kept), count_up(call, len(rows))
+        count = 0
+        if len(rows) >= _WORTH_TWO_ROUNDS and rule.class_top_k >= len(rows):
+            cut = _first_cut(call, scores)
+            size, _ = list_best(call, scores, cut, NO_LIMIT, DROP, positions, empty(call, len(rows), scores))
+            sort_by_score(call, positions[:size], scores)
+            count = _walk_on(call, walk, positions[:size], rule, 0)
+            threshold, size = convert(rule.threshold, walk.worst), 0
+            for position in range(len(rows) if count < rule.limit else 0):
+                positions[np.uint32(size)] = position
+                size += (not scores[position] >= cut) & (not walk.worst[np.uint32(tree.places[position])] > threshold)
+            positions = positions[:size]
+        sort_by_score(call, positions, scores)
+        count = _walk_on(call, walk, _best_of_each_class(call, tree, positions, rule.class_top_k), rule, count)
+    release(call, start)
+    return count

@@ -1,216 +1,283 @@
-"""A spatial index of a fixed set of boxes, for the variants that need all of a box's neighbours.
+"""A spatial index of a fixed set of boxes, which finds all that can overlap a given one by more than t.
 
-Boxes are put in order of class, and within a class cut into ever smaller slabs, so that each block of
-LANES lies close together. Above these leaves, level after level, an entry bounds one block of the level
-below. Only those bounds decide what a search finds, so the order can make it slow but never wrong.
+Boxes have their places in order of class, and within a class so that each block of LANES lies close together.
+Above these leaves, level after level, an entry bounds one block, or 64 entries of the level below. Only those bounds decide what a
+search finds, so the order can make it slow but never wrong.
 
-(Plain NMS asks only about the few boxes that it has kept so far, and files those in `grid` instead.)
+What is bounded is each box's core. Two boxes whose IoU is above t also have one above t along each axis, so they share
+more than t / (1 + t) of their summed widths: they still meet when each side is moved in by that share of the size.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from boxcull._engine.settings import Rule
+from boxcull._engine.settings import IOS, KEEP_ALL, OPENCV_IOU, PADDLE_IOU, Rule
 from kernels.arrays import Boxes, Indices, Labels, RealMatrix
-from kernels.boxes.columns import IRREGULAR, fill_columns, typical_size
-from kernels.boxes.overlap import AREA, FIELDS, X1, X2, Y1, Y2, Box, boxes_at, can_overlap
-from kernels.runtime.call import Call, empty, mark, release
+from kernels.boxes.columns import fill_columns, store_box
+from kernels.boxes.overlap import FIELDS, OPENCV_NO_AREA, X1, X2, Y1, Y2, Box, boxes_at, meet
+from kernels.runtime.call import Call, empty
 from kernels.runtime.python import spend
-from kernels.scores.order import from_ordered_integer, sort_by_key
+from kernels.scores.order import count_up
+from kernels.simd.access import load, store
 from kernels.simd.memory import prefetch
-from kernels.simd.vector import LANES, bits, convert, lane_numbers, largest, lowest_bit, smallest, where
-from kernels.suppress.classes import class_end, group_by_class
-from toolchain.annotations import Array, writable
+from kernels.simd.vector import (
+    LANES,
+    Lanes,
+    bits,
+    convert,
+    is_double,
+    lane_numbers,
+    largest,
+    lowest_bit,
+    maximum,
+    minimum,
+    shaped_like,
+    smallest,
+    splat,
+    where,
+)
+from kernels.suppress.arrange import arrange
+from kernels.suppress.classes import Classes, class_at, group_by_class
+from toolchain.annotations import Array
 from toolchain.language import function, inline, shared
 
-_LEVEL_BITS = 4  # LANES is 2 to this power
+_NODE = 64  # entries that a search tests together, as the bits of one word
+_NODE_BITS, _BLOCK_BITS = 6, 4
 _MOST_LEVELS = 9
-_SAMPLES = 32
+_READ_WHOLE = 6 * LANES  # a class of no more boxes is not worth a search
+_SLACK = 1e-3  # far above any rounding error in an overlap
+_WORK_PER_BLOCK = 64  # that a search finds, with what its caller then does
 _LOOK_AHEAD = 4
-_FITS_IN_CACHE = 16_384
-_STEPS_PER_SIZE = 4  # centres are sorted as whole numbers, this many to a typical box
-_WORK_PER_BLOCK = 256  # that a search finds, with what its caller then does
+FITS_IN_CACHE = 32_768
 
-_Pairs = Annotated[Array, writable(np.int32, 2)]
+
+class _Cores(NamedTuple):
+    inset: float  # as a share of the size
+    pixel_offset: float
+    measure: int
 
 
 class Tree(NamedTuple):
     columns: RealMatrix  # the boxes, each at its place; behind them the levels of bounds
     starts: Indices  # where each level starts in `columns`; the last entry is the end
     rows: Indices  # the caller's row at each place
-    places: Indices  # the place of the best box, of the second best, and so on
-    classes: _Pairs  # for each place: the first place of its class, and the end
-    found: _Pairs  # for each block that `nearby` has found: its first place, and a bit for each lane that meets
-    margin: float  # boxes further apart than this do not overlap
-    least_area: float  # a smaller box overlaps nothing, so it is neither found nor searched for
-
-
-@function
-def _sort_along_longer_side(call: Call, ranks: Array, centers: Array) -> None:
-    spread = 0  # of x less that of y, from a sample
-    step = len(ranks) // _SAMPLES + 1
-    for i in range(step, len(ranks), step):
-        one, other = np.uint32(ranks[i]), np.uint32(ranks[i // 2])
-        spread += abs(centers[0, one] - centers[0, other]) - abs(centers[1, one] - centers[1, other])
-    sort_by_key(call, ranks, centers[0 if spread > 0 else 1])
-
-
-@function
-def _arrange(call: Call, ranks: Array, first: int, end: int, centers: Array) -> None:
-    """Order one class: sort it and cut it in four, again and again, down to single blocks."""
-    if end - first <= LANES:
-        return
-    _sort_along_longer_side(call, ranks[first:end], centers)
-    slab = LANES
-    while 4 * slab < end - first:
-        slab *= 4
-    while slab > LANES:
-        for start in range(first - first % slab, end, slab):
-            _sort_along_longer_side(call, ranks[max(start, first) : min(start + slab, end)], centers)
-        slab //= 4
-
-
-@function
-def _bound_levels(columns: Array, starts: Array, count: int, least_area: float) -> None:
-    for level in range(len(starts) - 2):
-        for block in range(0, count, LANES):
-            x1, y1, x2, y2, area = boxes_at(columns, starts[level] + block)
-            filled, parent = lane_numbers() < count - block, starts[level + 1] + block // LANES
-            if level == 0:
-                filled = filled & ((area >= least_area) | (area != area))
-            columns[X1, parent] = smallest(where(filled, x1, np.inf))
-            columns[Y1, parent] = smallest(where(filled, y1, np.inf))
-            columns[X2, parent] = largest(where(filled, x2, -np.inf))
-            columns[Y2, parent] = largest(where(filled, y2, -np.inf))
-        count = (count + LANES - 1) // LANES
+    places: Indices  # the place of the first row that was given, of the second, and so on
+    classes: Classes
+    found: Indices  # the first place of each block that `nearby` has found
+    cores: _Cores
+    is_valid: bool  # all of its boxes are
 
 
 @inline
-def _whole_centers(call: Call, columns: Array, count: int, pixel_offset: float) -> Array:
-    centers = empty(call, (2, count), np.int32)
-    for axis in range(2):
-        scale = _STEPS_PER_SIZE / typical_size(columns, axis, count, pixel_offset)
-        origin = 0.5 * columns[axis, count // 2]
-        for rank in range(count):
-            center = ((0.5 * columns[axis, rank] - origin) + (0.5 * columns[2 + axis, rank] - origin)) * scale
-            centers[axis, rank] = min(center, 2.0**30) if center > -(2.0**30) else -(2.0**30)
-    return centers
+def lowest_iou(rule: Rule) -> float:
+    """An IoU that every box exceeds which `rule` suppresses."""
+    if rule.measure == IOS:
+        return 0.0
+    return min(rule.threshold, 0.5 * rule.eta) if rule.eta < 1 else rule.threshold
 
 
 @inline
-def _level_starts(call: Call, count: int) -> Array:
-    starts, levels = empty(call, _MOST_LEVELS, np.int32), 0
-    starts[0] = 0
-    while levels == 0 or count > 1:
-        count = max((count + LANES - 1) // LANES, 1)
-        starts[levels + 1] = starts[levels] + count * LANES
+def _core(boxes: Box, cores: _Cores) -> Any:
+    """For vectors. A box that overlaps nothing has an inside-out core; one that can overlap distant ones, an endless one."""
+    x1, y1, x2, y2, area = boxes
+    offset, measure = cores.pixel_offset, cores.measure
+    # An area close to underflow has too few digits for its IoU to bound anything.
+    is_precise = area > (1e-290 if is_double(area) else 1e-30)
+    dx, dy = (
+        where(is_precise, ((x2 - x1) + offset) * cores.inset, 0),
+        where(is_precise, ((y2 - y1) + offset) * cores.inset, 0),
+    )
+    left, top, right, bottom = x1 + dx, y1 + dy, x2 + (offset - dx), y2 + (offset - dy)
+    if measure in (PADDLE_IOU, OPENCV_IOU):
+        is_odd = (x2 < x1) | (y2 < y1) | (area == np.inf) | (area != area)
+        is_odd = is_odd | ((area != 0) & (area <= OPENCV_NO_AREA)) if measure == OPENCV_IOU else is_odd
+        far = -np.inf
+    else:
+        is_odd, far = area <= 0, np.inf
+    return where(is_odd, far, left), where(is_odd, far, top), where(is_odd, -far, right), where(is_odd, -far, bottom)
+
+
+@inline
+def _core_of_one(box: Box, cores: _Cores) -> Any:
+    x1, y1, x2, y2, area = box
+    return _core((splat(x1), splat(y1), splat(x2), splat(y2), splat(area)), cores)
+
+
+@inline
+def _put_bounds(columns: Array, at: int, bounds: Any) -> None:
+    x1, y1, x2, y2 = bounds
+    columns[X1, at], columns[Y1, at], columns[X2, at], columns[Y2, at] = (
+        smallest(x1),
+        smallest(y1),
+        largest(x2),
+        largest(y2),
+    )
+
+
+@function
+def _bound_levels(columns: Array, starts: Array, cores: _Cores) -> None:
+    """The lanes behind the last box repeat it, and entries that bound nothing stay inside out."""
+    _clear_bounds(columns, starts)
+    for block in range(0, starts[1], LANES):
+        _put_bounds(columns, np.uint32(starts[1] + block // LANES), _core(boxes_at(columns, block), cores))
+    for level in range(1, len(starts) - 2):
+        for node in range(starts[level], starts[level + 1], _NODE):
+            x1, y1, x2, y2 = _bounds_at(columns, node)
+            for at in range(node + LANES, node + _NODE, LANES):
+                a, b, c, d = _bounds_at(columns, at)
+                x1, y1, x2, y2 = minimum(x1, a), minimum(y1, b), maximum(x2, c), maximum(y2, d)
+            _put_bounds(columns, starts[level + 1] + (node - starts[level]) // _NODE, (x1, y1, x2, y2))
+
+
+@inline
+def _bounds_at(columns: Array, at: int) -> Any:
+    return load(columns, (X1, at)), load(columns, (Y1, at)), load(columns, (X2, at)), load(columns, (Y2, at))
+
+
+@inline
+def _clear_bounds(columns: Array, starts: Array) -> None:
+    far = splat(convert(np.inf, columns))
+    for at in range(starts[1], starts[-1], LANES):
+        store_box(columns, at, (far, far, 0 - far, 0 - far, far))
+
+
+@inline
+def level_starts(call: Call, count: int, group: int) -> Array:
+    """For `count` places, an entry for each block of them, then one for each `group` of entries, up to a single group."""
+    starts, levels, entries = empty(call, _MOST_LEVELS, np.int32), 1, max((count + LANES - 1) // LANES, 1)
+    starts[0], starts[1] = 0, entries * LANES
+    while levels == 1 or entries > 1:
+        entries = (entries + group - 1) // group
+        starts[levels + 1] = starts[levels] + entries * group
         levels += 1
     return starts[: levels + 1]
 
 
+@inline
+def _entry_of(place: int, level: int) -> int:
+    """Which entry of a level above the leaves bounds `place`."""
+    return place >> _BLOCK_BITS + _NODE_BITS * (level - 1)
+
+
 @shared
-def build_tree(call: Call, boxes: Boxes, order: Indices, labels: Labels, rule: Rule) -> Tree:
-    """The tree of the valid `boxes[order]`, where `order` runs best first."""
-    count = len(order)
-    starts = _level_starts(call, count)
-    columns, found = (
-        empty(call, (FIELDS, starts[-1] + 2 * LANES), boxes),
-        empty(call, (starts[-1] // LANES + 1, 2), np.int32),
+def build_tree(call: Call, boxes: Boxes, rows: Indices, labels: Labels, rule: Rule, least_iou: float) -> Tree:
+    """The tree of `boxes[rows]`. No search may ask about a smaller IoU than `least_iou`; with KEEP_ALL, none at all."""
+    count, threshold = len(rows), min(max(least_iou - _SLACK, 0.0), 1 - _SLACK)
+    starts, cores = (
+        level_starts(call, count, _NODE),
+        _Cores(threshold / (1 + threshold), rule.pixel_offset, rule.measure),
     )
-    rows, places, classes = (
-        empty(call, count, np.int32),
-        empty(call, count, np.int32),
-        empty(call, (count, 2), np.int32),
-    )
-    start = mark(call)
-    is_irregular = fill_columns(call, columns, boxes, order, rule) & IRREGULAR != 0
-    centers = _whole_centers(call, columns, count, rule.pixel_offset)
-    by_class = group_by_class(call, order, labels)
-    first = 0
-    while first < count:
-        end = class_end(by_class, first)
-        _arrange(call, by_class.ranks, first, end, centers)
-        for place in range(first, end):
-            rank = np.uint32(by_class.ranks[place])
-            places[rank], rows[place], classes[place, 0], classes[place, 1] = place, order[rank], first, end
-        first = end
-    release(call, start)
-    fill_columns(call, columns, boxes, rows, rule)
-    least_area = -np.inf if is_irregular or can_overlap(0, rule.measure) else np.float64(from_ordered_integer(1, boxes))
-    _bound_levels(columns, starts, count, least_area)
-    return Tree(
-        columns, starts, rows, places, classes, found, np.inf if is_irregular else rule.pixel_offset, least_area
-    )
+    places, found = empty(call, count, np.int32), empty(call, starts[-1] - starts[1] + _NODE, np.int32)
+    placed = count_up(call, count + LANES)  # each place has its position in `rows`, until the row itself is known
+    classes, is_searched = group_by_class(call, rows, labels, placed[:count]), False
+    for number in range(len(classes.starts) - 1 if least_iou != KEEP_ALL else 0):
+        first, end = classes.starts[number], classes.starts[number + 1]
+        if end - first > _READ_WHOLE:
+            arrange(call, boxes, rows, rule.box_format, placed[first:end])
+            is_searched = True
+    for place in range(count):
+        position = np.uint32(placed[place])
+        places[position], placed[place] = place, rows[position]
+    columns = empty(call, (FIELDS, starts[-1]), boxes)
+    is_valid = fill_columns(call, columns, boxes, placed, count, rule)
+    if is_searched:
+        _bound_levels(columns, starts, cores)
+    return Tree(columns, starts, placed[:count], places, classes, found, cores, is_valid)
 
 
 @inline
-def nearby(call: Call, tree: Tree, box: Box, place: int) -> tuple[int, int]:
-    """Find the boxes that meet `box`, among those of the class at `place`.
+def class_span(tree: Tree, place: int) -> tuple[int, int]:
+    """The first and the last place of the class at `place`."""
+    number = class_at(tree.classes, place)
+    return np.int64(tree.classes.starts[number]), np.int64(tree.classes.starts[number + 1]) - 1
 
-    Returns a range of the rows of `tree.found`, in which the blocks rise.
-    """
-    found = tree.found
-    if box[AREA] < tree.least_area:
-        return 0, 0
-    margin = convert(tree.margin, tree.columns)
-    left, top, right, bottom = box[X1] - margin, box[Y1] - margin, box[X2] + margin, box[Y2] + margin
-    first, last = np.int64(tree.classes[np.uint32(place), 0]), np.int64(tree.classes[np.uint32(place), 1]) - 1
-    level = 0
-    while first >> _LEVEL_BITS * (level + 1) != last >> _LEVEL_BITS * (level + 1):
+
+@inline
+def in_class(span: tuple[int, int], block: int) -> Lanes:
+    """A mask of a block's lanes that lie within `span`."""
+    return (lane_numbers() >= span[0] - np.int64(block)) & (lane_numbers() <= span[1] - np.int64(block))
+
+
+@inline
+def _meeting_entries(columns: Array, at: int, count: int, core: Any) -> int:
+    """A bit for each of a node's first `count` entries, or more, that meets `core`."""
+    meeting = bits(meet(core, _bounds_at(columns, at)))
+    if count > LANES:
+        for offset in range(LANES, _NODE, LANES):
+            meeting |= bits(meet(core, _bounds_at(columns, at + offset))) << offset
+    return meeting
+
+
+@inline
+def nearby(call: Call, tree: Tree, box: Box, span: tuple[int, int]) -> tuple[int, int]:
+    """Find the blocks that may hold a box of `span` which overlaps `box`. Returns a range of `tree.found`, which rises."""
+    (first, last), found = span, tree.found
+    if last - first < _READ_WHOLE:
+        store(found, 0, (lane_numbers() + (first >> _BLOCK_BITS)) * LANES)
+        spend(call, _WORK_PER_BLOCK * _READ_WHOLE // LANES)
+        return 0, (last >> _BLOCK_BITS) - (first >> _BLOCK_BITS) + 1
+    level = 1  # a search starts on the lowest where the class lies in two nodes at most
+    while _entry_of(last - first, level) >= _NODE:
         level += 1
-    found[0, 0] = first >> _LEVEL_BITS * level & -LANES
-    begin, end = 0, 1
-    while True:
-        lowest, highest, tail = first >> _LEVEL_BITS * level, last >> _LEVEL_BITS * level, end
+    found[0], found[1] = _entry_of(first, level) & -_NODE, _entry_of(last, level) & -_NODE
+    begin, end, core = 0, 1 + (found[0] != found[1]), _core_of_one(box, tree.cores)
+    while level:
+        lowest, highest, start, tail = (
+            _entry_of(first, level),
+            _entry_of(last, level),
+            tree.starts[np.uint32(level)],
+            end,
+        )
+        child_bits = _NODE_BITS if level > 1 else _BLOCK_BITS
         for i in range(begin, end):
-            block = found[np.uint32(i), 0]
-            x1, y1, x2, y2, _ = boxes_at(tree.columns, np.uint32(tree.starts[np.uint32(level)] + block))
-            in_class = (lane_numbers() >= lowest - block) & (lane_numbers() <= highest - block)
-            meeting = bits(in_class & (x1 <= right) & (y1 <= bottom) & (x2 >= left) & (y2 >= top))
-            found[np.uint32(i), 1] = meeting
-            while meeting and level:
-                found[np.uint32(tail), 0] = (block + lowest_bit(meeting)) * LANES
+            node = np.int64(found[np.uint32(i)])
+            meeting = _meeting_entries(tree.columns, np.uint32(start + node), highest + 1 - node, core)
+            meeting &= -1 << max(lowest - node, 0) & ~(-2 << min(highest - node, _NODE - 1))
+            while meeting:
+                found[np.uint32(tail)] = node + lowest_bit(meeting) << child_bits
                 meeting &= meeting - 1
                 tail += 1
-        if level == 0:
-            spend(call, _WORK_PER_BLOCK * (end + 1))
-            return begin, end
         begin, end, level = end, tail, level - 1
+    spend(call, _WORK_PER_BLOCK * end)
+    return begin, end
+
+
+@inline
+def prefetch_around(tree: Tree, place: int, by_place: Array) -> None:
+    """Start to load what a search from `place` will read first, `by_place` included."""
+    for field in range(FIELDS):
+        prefetch(tree.columns, (field, place))
+    for field in range(4):
+        prefetch(tree.columns, (field, tree.starts[1] + place // LANES))
+    prefetch(tree.rows, place)
+    prefetch(by_place, place)
 
 
 @inline
 def look_ahead(tree: Tree, rank: int, by_place: Array) -> int:
-    """Start to load what a search will soon read, `by_place` included: in order of score, boxes lie all over the memory.
+    """For a walk in the order of `tree.places`, in which boxes lie all over the memory.
 
-    Returns the place of a box whose turn comes sooner still.
+    Returns the place of a box whose turn comes soon.
     """
     last = len(tree.places) - 1
-    if last > _FITS_IN_CACHE:
-        place = np.uint32(tree.places[np.uint32(min(rank + 2 * _LOOK_AHEAD, last))])
-        for field in range(FIELDS):
-            prefetch(tree.columns, (field, place & -LANES))
-            prefetch(tree.columns, (field, place | LANES - 1))
-        for field in range(4):
-            prefetch(tree.columns, (field, tree.starts[1] + place // LANES))
-        prefetch(tree.classes, (place, 0))
-        prefetch(tree.rows, place)
-        prefetch(by_place, place)
+    if last > FITS_IN_CACHE:
+        prefetch_around(tree, np.uint32(tree.places[np.uint32(min(rank + 2 * _LOOK_AHEAD, last))]), by_place)
     return tree.places[np.uint32(min(rank + _LOOK_AHEAD, last))]
 
 
 @inline
 def forget_bounds(tree: Tree) -> None:
     """Leave the levels above the leaves empty, for `move` to fill."""
-    for at in range(tree.starts[1], tree.starts[-1]):
-        tree.columns[X1, at] = tree.columns[Y1, at] = np.inf
-        tree.columns[X2, at] = tree.columns[Y2, at] = -np.inf
+    _clear_bounds(tree.columns, tree.starts)
 
 
 @inline
 def move(tree: Tree, place: int, box: Box) -> None:
     """Widen the bounds above `place`, whose box has become `box`."""
+    left, top, right, bottom = _core_of_one(box, tree.cores)
+    x1, y1, x2, y2 = shaped_like(left, 0), shaped_like(top, 0), shaped_like(right, 0), shaped_like(bottom, 0)
     for level in range(1, len(tree.starts) - 1):
-        at, columns = np.uint32(tree.starts[level] + (place >> _LEVEL_BITS * level)), tree.columns
-        columns[X1, at], columns[Y1, at] = min(columns[X1, at], box[X1]), min(columns[Y1, at], box[Y1])
-        columns[X2, at], columns[Y2, at] = max(columns[X2, at], box[X2]), max(columns[Y2, at], box[Y2])
+        at, columns = np.uint32(tree.starts[level] + _entry_of(place, level)), tree.columns
+        columns[X1, at], columns[Y1, at] = min(columns[X1, at], x1), min(columns[Y1, at], y1)
+        columns[X2, at], columns[Y2, at] = max(columns[X2, at], x2), max(columns[Y2, at], y2)

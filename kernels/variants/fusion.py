@@ -10,8 +10,8 @@ from kernels.boxes.overlap import Box, box_at, boxes_at, overlaps, put_box
 from kernels.runtime.call import Call, empty
 from kernels.simd.access import load
 from kernels.simd.memory import prefetch
-from kernels.simd.vector import as_mask, bits, largest, lowest_bit, smallest, where
-from kernels.suppress.tree import Tree, forget_bounds, look_ahead, move, nearby
+from kernels.simd.vector import bits, largest, lowest_bit, smallest, where
+from kernels.suppress.tree import Tree, class_span, forget_bounds, in_class, look_ahead, move, nearby
 from toolchain.annotations import Array
 from toolchain.language import function, inline
 
@@ -29,12 +29,13 @@ class Clusters(NamedTuple):
 def _best_match(call: Call, tree: Tree, box: Box, place: int, rule: Rule, clusters: Array) -> int:
     """The place of the cluster that overlaps `box` most, the older of equals; `place` itself if none does enough."""
     best, match = rule.threshold, place
-    begin, end = nearby(call, tree, box, place)
+    span = class_span(tree, place)
+    begin, end = nearby(call, tree, box, span)
     for i in range(begin, end):
-        block = np.uint32(tree.found[np.uint32(i), 0])
+        block = np.uint32(tree.found[np.uint32(i)])
         ratios = overlaps(box, boxes_at(tree.columns, block), IOU, 0.0)
         ages = load(clusters, block)
-        matching = as_mask(tree.found[np.uint32(i), 1]) & (ages != _NO_CLUSTER) & (ratios > rule.threshold)
+        matching = in_class(span, block) & (ages != _NO_CLUSTER) & (ratios > rule.threshold)
         if bits(matching):
             ratio = largest(where(matching, ratios, 0))
             oldest = smallest(where(matching & (ratios == ratio), ages, len(clusters)))

@@ -9,14 +9,14 @@ import numpy as np
 
 from boxcull._engine.settings import IOS, Rule
 from kernels.arrays import Indices, Labels
-from kernels.boxes.overlap import AREA, Box, box_at, boxes_at, overlaps
+from kernels.boxes.overlap import AREA, Box, box_at, boxes_at, meet, overlaps
 from kernels.boxes.quads import QUAD_AREA, WORK_PER_QUAD, Quads, quad_overlap
 from kernels.runtime.call import Call, empty
 from kernels.runtime.python import spend
 from kernels.simd.access import load, store
 from kernels.simd.memory import prefetch
 from kernels.simd.vector import as_mask, bits, convert, lowest_bit, minimum, where
-from kernels.suppress.tree import Tree, build_tree, look_ahead, nearby
+from kernels.suppress.tree import Tree, build_tree, class_span, in_class, look_ahead, nearby
 from kernels.variants.bitmasks import MASK_AREA, Bitmasks, mask_overlap
 from toolchain.annotations import Array
 from toolchain.language import function, inline, shared
@@ -39,7 +39,8 @@ def _may_be_beaten(box: Box, others: Box, rule: Rule) -> int:
     """For extents that carry their shapes' areas: shapes share no more than their extents do, or than the smaller."""
     smaller = minimum(box[AREA], others[AREA])
     shared = minimum(overlaps(box, others, IOS, 0.0), 1) * smaller * (1 + 1e-5)
-    return bits(shared >= rule.threshold * (smaller if rule.measure == IOS else (box[AREA] + others[AREA]) - shared))
+    whole = smaller if rule.measure == IOS else (box[AREA] + others[AREA]) - shared
+    return bits((shared >= rule.threshold * whole) & meet(box, others))
 
 
 @function
@@ -73,10 +74,11 @@ def _form_groups(call: Call, tree: Tree, rule: Rule, polygons: Any, masks: Any) 
             break
         box, row = box_at(tree.columns, place), np.uint32(tree.rows[place])
         groups[place], leaders[count] = count, row
-        begin, end = nearby(call, tree, box, place)
+        span = class_span(tree, place)
+        begin, end = nearby(call, tree, box, span)
         for i in range(begin, end):
-            block = np.uint32(tree.found[np.uint32(i), 0])
-            waiting = tree.found[np.uint32(i), 1] & bits(load(groups, block) == NO_GROUP)
+            block = np.uint32(tree.found[np.uint32(i)])
+            waiting = bits(in_class(span, block) & (load(groups, block) == NO_GROUP))
             if polygons is None and masks is None:
                 beaten = waiting & bits(
                     overlaps(box, boxes_at(tree.columns, block), rule.measure, offset) > rule.threshold
@@ -105,7 +107,7 @@ def group_boxes(call: Call, tree: Tree, rule: Rule) -> Groups:
 @shared
 def keep_quads(call: Call, quads: Quads, order: Indices, labels: Labels, rule: Rule, in_float32: bool) -> Indices:
     """The rows that stay, best first, of the valid ones in `order`."""
-    tree = build_tree(call, quads.extents, order, labels, rule)
+    tree = build_tree(call, quads.extents, order, labels, rule, 0.0)
     _use_areas(tree, quads.shapes[:, QUAD_AREA])
     return _form_groups(call, tree, rule, _Polygons(quads.shapes, in_float32), None).leaders
 
@@ -113,6 +115,6 @@ def keep_quads(call: Call, quads: Quads, order: Indices, labels: Labels, rule: R
 @shared
 def keep_masks(call: Call, masks: Bitmasks, order: Indices, labels: Labels, rule: Rule) -> Indices:
     """The same for masks."""
-    tree = build_tree(call, masks.extents, order, labels, rule)
+    tree = build_tree(call, masks.extents, order, labels, rule, 0.0)
     _use_areas(tree, masks.headers[:, MASK_AREA])
     return _form_groups(call, tree, rule, None, masks).leaders

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kernels.boxes.overlap import box_at
+from kernels.boxes.overlap import box_at, boxes_at, meet
 from kernels.runtime.call import Call, empty, require
 from kernels.runtime.python import spend
-from kernels.simd.vector import lowest_bit
-from kernels.suppress.tree import Tree, nearby
+from kernels.simd.vector import bits, lowest_bit
+from kernels.suppress.tree import Tree, class_span, in_class, nearby
 from toolchain.annotations import Array
 from toolchain.language import function, inline
 
@@ -24,11 +24,14 @@ def list_pairs(call: Call, tree: Tree, tiles: Array, askers: int, start: int, pa
             continue
         if count + len(tree.rows) > len(pairs):
             return place, count
-        begin, end = nearby(call, tree, box_at(tree.columns, place), place)
+        box, span = box_at(tree.columns, place), class_span(tree, place)
+        begin, end = nearby(call, tree, box, span)
         for i in range(begin, end):
-            lanes = np.int64(tree.found[i, 1])
+            block = tree.found[i]
+            others = boxes_at(tree.columns, block)
+            lanes = bits(in_class(span, block) & meet(box, others))
             while lanes:
-                other = tree.rows[tree.found[i, 0] + lowest_bit(lanes)]
+                other = tree.rows[block + lowest_bit(lanes)]
                 lanes &= lanes - 1
                 if other > row and tiles[other] != tiles[row]:
                     pairs[count, 0], pairs[count, 1] = row, other

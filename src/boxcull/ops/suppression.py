@@ -11,6 +11,9 @@ from boxcull._engine.code import native
 from boxcull._engine.settings import ALL_TOGETHER, WITHIN_CLASS, Scoring, Task
 from boxcull.detections import Detections, assembled
 
+_IOU, _XYXY, _NO_OFFSET, _RAISE = "iou", "xyxy", 0, "raise"  # the same objects as `nms` has for defaults
+_plain_nms = native.plain_nms
+
 
 def nms(
     boxes: ArrayLike,
@@ -42,6 +45,11 @@ def nms(
     Returns:
         The int64 rows that stay, best first; a torch tensor if `boxes` is one.
     """
+    # With the usual options the native code checks for itself, as the gate takes longer than a small NMS.
+    if overlap is _IOU and box_format is _XYXY and pixel_offset is _NO_OFFSET and on_invalid is _RAISE:
+        rows = _plain_nms(boxes, scores, iou_threshold, labels, score_threshold, max_detections)
+        if rows is not None:
+            return rows
     rule, invalid, width = rules.for_any_boxes(
         iou_threshold, max_detections, overlap, box_format, pixel_offset, on_invalid
     )
