@@ -6,7 +6,16 @@ ones: that is exact, since a box's fate depends only on better ones, and the cal
 
 import numpy as np
 
-from boxcull._engine.settings import GATES, MAX_CANDIDATES, SCORES, SIGMOID, TOO_MANY_CANDIDATES, Scoring
+from boxcull._engine.settings import (
+    GATES,
+    MAX_CANDIDATES,
+    NO_ACTIVATION,
+    SCORES,
+    SIGMOID,
+    SOFTMAX,
+    TOO_MANY_CANDIDATES,
+    Scoring,
+)
 from kernels.arrays import Doubles, Indices, ScoreList
 from kernels.heads.fields import Fields, View, Views, affine_of_view, matrix_of, read_cells, row_count, views_of
 from kernels.runtime.call import Call, empty, refuse
@@ -15,13 +24,14 @@ from kernels.scores.activation import peaks_to_bounds
 from kernels.scores.candidates import Candidates, Search, add_candidates
 from kernels.scores.order import count_up, sort_by_label, sort_by_score
 from kernels.scores.peaks import read_peaks
+from kernels.scores.per_channel import read_reaching_peaks
 from kernels.scores.threshold import Score, lowest_logit, lowest_passing, raised_floor
 from kernels.simd.access import store
 from kernels.simd.memory import address_of, flat
 from kernels.simd.vector import LANES, convert, is_double, splat
 from toolchain.annotations import Array, Real
 from toolchain.language import function, inline, shared
-from toolchain.tensors import FLOAT32, FLOAT64
+from toolchain.tensors import FLOAT32, FLOAT64, INT8, INT16, UINT8, as_tensor
 
 _FIRST_CAPACITY = 256
 _BYTES_IN_CACHE = 1 << 17  # so many are read at a time, if the gates lie between them
@@ -88,7 +98,10 @@ def start_search(
     gate_views, rows = _with_plain_rows(call, views_of(fields, GATES), image, like), row_count(views)
     floors, lowest = _class_floors(call, thresholds, scoring, like)
     bounds, gates = empty(call, rows + LANES, like), empty(call, (rows + LANES if len(gate_views) else 0, 1), like)
-    logit = convert(lowest_logit(lowest) if scoring.activation == SIGMOID else -np.inf, like)
+    logit = convert(lowest_logit(lowest) if scoring.activation in (SIGMOID, SOFTMAX) else -np.inf, like)
+    least = logit if scoring.activation == SIGMOID else convert(-np.inf, like)  # no lower value matters
+    if scoring.activation == NO_ACTIVATION and not len(gate_views):
+        least = lowest
     for at in range(len(views)):
         view = views[at]
         step = _VALUES_AT_A_TIME // view.width
@@ -99,7 +112,10 @@ def start_search(
             first, count = view.first_row + first_cell, min(step, view.cells - first_cell)
             spend(call, count * (view.width // 4 + 1))
             values = matrix_of(view, image, first_cell, count, 0, view.width)
-            read_peaks(call, values, affine_of_view(view, 0, view.width), bounds[first:])
+            affine = affine_of_view(view, 0, view.width)
+            is_per_channel = view.scale_count > 1 and view.kind in (INT8, UINT8, INT16) and not is_double(like)
+            if not (is_per_channel and read_reaching_peaks(call, values, affine, least, as_tensor(bounds[first:]))):
+                read_peaks(call, values, affine, bounds[first:])
             _read_gates(call, gate_views, image, first, first + count, gates)
             peaks_to_bounds(bounds[first:], flat(gates)[first:], count, scoring.activation, logit)
     return Search(scoring, floors, lowest, bounds, flat(gates), first_image + image), views

@@ -46,6 +46,9 @@ _from_float = _python("PyFloat_FromDouble", int, float)
 _from_bool = _python("PyBool_FromLong", int, int)
 _tuple_size = _python("PyTuple_Size", int, int)
 _tuple_item = _python("PyTuple_GetItem", int, int, int)
+_list_size = _python("PyList_Size", int, int)
+_list_item = _python("PyList_GetItem", int, int, int)
+_new_list = _python("PyList_New", int, int)
 _new_tuple = _python("PyTuple_New", int, int)
 _set_item = _python("PyTuple_SetItem", np.int32, int, int, int)
 _remember = _python("Py_IncRef", None, int)
@@ -63,7 +66,8 @@ _long_bits = c_function("target_long_bits", int)
 
 # What `connect` looks up once.
 STATE_SYMBOL = "boxcull_state"
-_ARRAY_TYPE, _NEW_ARRAY, _ON_PAUSE, _ON_PROBLEM, _NOTHING, NONE, FLOAT, INT, STATE_SIZE = range(9)
+_ARRAY_TYPE, _NEW_ARRAY, _ON_PAUSE, _ON_PROBLEM, _NOTHING, NONE, FLOAT, INT, LIST, TUPLE = range(10)
+_FLOAT32, _FLOAT64, _INT32, _INT64, STATE_SIZE = range(10, 15)
 _state = global_words(STATE_SYMBOL)
 
 # Byte offsets in an object, an array and its dtype, which NumPy 1 and 2 share; and slots of NumPy's C interface.
@@ -93,6 +97,10 @@ def connect() -> None:
     state[_NOTHING] = _succeeded(_attribute(hooks, c_string("NOTHING")))
     state[NONE] = _word(state[_NOTHING] + _TYPE)
     state[FLOAT], state[INT] = _word(_succeeded(_from_float(0.0)) + _TYPE), _word(_succeeded(_from_int(0)) + _TYPE)
+    scalar_types = _succeeded(_attribute(hooks, c_string("SCALAR_TYPES")))
+    for at in range(STATE_SIZE - _FLOAT32):
+        state[_FLOAT32 + at] = _succeeded(_tuple_item(scalar_types, at))
+    state[LIST], state[TUPLE] = _word(_succeeded(_new_list(0)) + _TYPE), _word(_succeeded(_new_tuple(0)) + _TYPE)
 
 
 @inline
@@ -174,6 +182,35 @@ def item(address: int, at: int) -> int:
 
 
 @inline
+def sequence_length(address: int) -> int:
+    """Of a list or a tuple; -1 of anything else."""
+    return _list_size(address) if is_of(address, LIST) else _tuple_size(address) if is_of(address, TUPLE) else -1
+
+
+@inline
+def sequence_item(address: int, at: int) -> int:
+    return _list_item(address, at) if is_of(address, LIST) else _tuple_item(address, at)
+
+
+@function
+def read_number(address: int) -> float:
+    """A float, an int, or one of NumPy's scalars, none of which runs Python code that could change a list; else NaN."""
+    if is_of(address, FLOAT):
+        return _as_float(address)
+    if is_of(address, INT):
+        whole = read_count(address)
+        if whole != -1:
+            return np.float64(whole)
+    elif not (is_of(address, _FLOAT32) or is_of(address, _FLOAT64) or is_of(address, _INT32) or is_of(address, _INT64)):
+        return np.nan
+    value = _as_float(address)
+    if unlikely(value == -1) and _error() != 0:
+        _clear_error()
+        return np.nan
+    return value
+
+
+@inline
 def _axes(address: int, ndim: int, spare: int) -> tuple[int, int, int, int, int]:
     axes = words_at(address)
     return (
@@ -192,7 +229,7 @@ def _word(address: int) -> int:
 
 @inline
 def is_of(address: int, kind: int) -> bool:
-    """Whether an object's type is exactly that of NONE, FLOAT or INT."""
+    """Whether an object's type is exactly that of NONE, FLOAT, INT, LIST or TUPLE."""
     return _word(address + _TYPE) == _state()[kind]
 
 
@@ -253,14 +290,19 @@ def with_item(whole: int, at: int, part: int) -> int:
     return 0
 
 
+@inline
+def new_array_like(tensor: Tensor) -> int:
+    """A C-contiguous array of that type and shape, not yet filled."""
+    state, number = _state(), _LONG if tensor.kind == INT64 and _long_bits() == 64 else tensor.kind
+    arguments = state[_ARRAY_TYPE], np.int32(tensor.ndim), address_of(tensor.shape), np.int32(number)
+    return call_address(state[_NEW_ARRAY], (*arguments, 0, 0, np.int32(0), np.int32(0), 0))
+
+
 @function
 def new_array(tensor: Tensor) -> int:
     """A copy of a C-contiguous tensor."""
-    kind, shape, state = tensor.kind, tensor.shape, _state()
+    kind, shape, array = tensor.kind, tensor.shape, new_array_like(tensor)
     size = 8 if kind in (INT64, FLOAT64) else 4 if kind in (INT32, FLOAT32) else 1
-    number = _LONG if kind == INT64 and _long_bits() == 64 else kind
-    arguments = state[_ARRAY_TYPE], np.int32(tensor.ndim), address_of(shape), np.int32(number)
-    array = call_address(state[_NEW_ARRAY], (*arguments, 0, 0, np.int32(0), np.int32(0), 0))
     if array:
         copy_bytes(_word(array + _DATA), tensor.address, size * shape[0] * shape[1] * shape[2] * shape[3] * shape[4])
     return array

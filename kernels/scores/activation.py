@@ -59,16 +59,18 @@ def softmax(logits: ScoreList, classes: int, background: Score) -> None:
 
 
 @inline
-def _are_hopeless(best: Lanes, gate: Lanes, logit: Real) -> bool:
-    """Whether in every lane one of the two logits is too low, and neither may be a NaN. That spares the sigmoids."""
-    return bits((minimum(best, gate) < logit) & (best < np.inf)) == ALL_LANES
+def _are_hopeless(best: Lanes, gate: Lanes, activation: int, logit: Real) -> bool:
+    """Whether in every lane the logits are too low, and none may be a NaN. That spares the sigmoids."""
+    if activation == SOFTMAX:
+        return bits((best - gate < logit) & (gate < np.inf)) == ALL_LANES
+    return activation == SIGMOID and bits((minimum(best, gate) < logit) & (best < np.inf)) == ALL_LANES
 
 
 @shared
 def peaks_to_bounds(peaks: ScoreList, gates: ScoreList, count: int, activation: int, logit: Score) -> None:
     """Turn `count` rows' largest values into bounds on their scores. `gates` is empty where there are none.
 
-    Under SIGMOID, a row whose values are all under `logit` may get any lower bound.
+    A row that cannot reach the sigmoid of `logit` may get any lower bound.
     """
     has_gates = len(gates) > 0
     if not has_gates and activation == NO_ACTIVATION:
@@ -76,7 +78,7 @@ def peaks_to_bounds(peaks: ScoreList, gates: ScoreList, count: int, activation: 
     for start in range(0, count, LANES):
         peak = load(peaks, start)
         gate = load(gates, start) if has_gates else splat(convert(np.inf, peaks))
-        if activation == SIGMOID and _are_hopeless(peak, gate, logit):
+        if _are_hopeless(peak, gate, activation, logit):
             store(peaks, start, splat(convert(-np.inf, peaks)))
             continue
         if activation == SOFTMAX:

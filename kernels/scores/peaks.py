@@ -54,7 +54,8 @@ def _fold(vectors: Array) -> Lanes:
 def _along_classes(call: Call, values: Array, affine: Affine, peaks: Array) -> None:
     """For at least LANES adjacent classes."""
     (rows, classes), vectors = values.shape, empty(call, LANES * LANES, peaks)
-    has_gaps = values.strides[0] > 2 * classes * values.itemsize  # the processor would not foresee such reads
+    # The processor would not foresee reads with gaps between them.
+    has_gaps = values.strides[0] > 2 * classes * values.itemsize
     for block in range(0, rows, LANES):
         for lane in range(min(LANES, rows - block)):
             row = np.uint32(block + lane)
@@ -116,10 +117,11 @@ def _with_any_strides(values: Array, affine: Affine, peaks: Array) -> None:
                 state = _running(state, real_columns(values[row], affine, start))
             peaks[row] = largest(_peak(state))
         return
-    for column in range(classes):
-        for start in range(0, rows, LANES):
-            real = real_rows(values, affine, column, start)
-            store(peaks, start, _peak(_running(_started(load(peaks, start) if column else real), real)))
+    for start in range(0, rows, LANES):
+        state = _started(real_rows(values, affine, 0, start))
+        for column in range(1, classes):
+            state = _running(state, real_rows(values, affine, column, start))
+        store(peaks, start, _peak(state))
 
 
 @shared

@@ -8,7 +8,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from kernels.simd.vector import LANES, Vector, is_float, shuffle
+from kernels.simd.vector import LANES, Vector, is_float, shuffle, spread
 
 
 def address(context: Any, builder: Any, signature: Any, values: Any, vector: Vector) -> Any:
@@ -47,9 +47,21 @@ load = _loader(lambda dtype: LANES)
 load_wide = _loader(lambda dtype: max(LANES, 512 // dtype.bitwidth))
 
 
+def _load_some(builder: Any, pointer: Any, count: Any, padding: Any) -> Any:
+    """Read the first `count` lanes, and touch no memory behind them."""
+    word = ir.IntType(LANES)
+    wanted = builder.sub(builder.shl(word(1), builder.trunc(count, word)), word(1))
+    mask = builder.bitcast(wanted, ir.VectorType(cgutils.bool_t, LANES))
+    kind = ir.FunctionType(padding.type, [pointer.type, cgutils.int32_t, mask.type, padding.type])
+    name = f"llvm.masked.load.v{LANES}{padding.type.element.intrinsic_name}.p0"
+    return builder.call(
+        cgutils.get_or_insert_function(builder.module, kind, name), [pointer, cgutils.int32_t(1), mask, padding]
+    )
+
+
 @intrinsic
 def load_padded(_: Any, line: Any, start: Any) -> Any:
-    """Read LANES elements of a 1-D array of any stride. Lanes past its end repeat the last element."""
+    """Read LANES elements of a 1-D array of any stride, from one of them on. Lanes past its end repeat the last element."""
     vector = Vector(line.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -59,19 +71,25 @@ def load_padded(_: Any, line: Any, start: Any) -> Any:
         adjacent = builder.icmp_signed("==", builder.extract_value(array.strides, 0), array.itemsize)
         whole = builder.icmp_signed("<=", builder.add(first, first.type(LANES - 1)), last)
         result = cgutils.alloca_once(builder, context.get_value_type(vector))
-        with builder.if_else(builder.and_(adjacent, whole), likely=True) as (at_once, one_by_one):
-            with at_once:
-                pointer = address(context, builder, signature, values, vector)
-                builder.store(builder.load(pointer, align=1), result)
+
+        def element(index: Any) -> Any:
+            return cgutils.get_item_pointer(
+                context, builder, line, array, [index], boundscheck=context.enable_boundscheck
+            )
+
+        with builder.if_else(adjacent, likely=True) as (side_by_side, one_by_one):
+            with side_by_side, builder.if_else(whole, likely=True) as (at_once, at_the_end):
+                with at_once:
+                    builder.store(builder.load(address(context, builder, signature, values, vector), align=1), result)
+                with at_the_end:
+                    padding = spread(context, builder, builder.load(element(last), align=1), line.dtype, vector)
+                    builder.store(_load_some(builder, element(first), builder.sub(last, first), padding), result)
             with one_by_one:
                 lanes = context.get_value_type(vector)(ir.Undefined)
                 for lane in range(LANES):
                     index = builder.add(first, first.type(lane))
                     index = builder.select(builder.icmp_signed("<", index, last), index, last)
-                    pointer = cgutils.get_item_pointer(
-                        context, builder, line, array, [index], boundscheck=context.enable_boundscheck
-                    )
-                    lanes = builder.insert_element(lanes, builder.load(pointer, align=1), cgutils.int32_t(lane))
+                    lanes = builder.insert_element(lanes, builder.load(element(index), align=1), cgutils.int32_t(lane))
                 builder.store(lanes, result)
         return builder.load(result)
 

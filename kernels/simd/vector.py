@@ -40,7 +40,7 @@ def shuffle(builder: Any, first: Any, second: Any, lanes: Iterable[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.Constant(ir.VectorType(cgutils.int32_t, len(picks)), picks))
 
 
-def _spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
+def spread(context: Any, builder: Any, value: Any, given: Any, vector: Vector) -> Any:
     if isinstance(given, Vector):
         return value
     element = context.cast(builder, value, given, vector.dtype)
@@ -82,7 +82,7 @@ def _define(function: Any, emit: Callable[..., Any], gives_mask: bool = False) -
     @lower_builtin(function, types.Number, Vector)
     def _lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = next(given for given in signature.args if isinstance(given, Vector))
-        operands = (_spread(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True))
+        operands = (spread(context, builder, *pair, vector) for pair in zip(values, signature.args, strict=True))
         return emit(builder, vector.dtype, *operands)
 
 
@@ -133,7 +133,7 @@ def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
     assert vector is not None
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        choices = (_spread(context, builder, values[i], signature.args[i], vector) for i in (1, 2))
+        choices = (spread(context, builder, values[i], signature.args[i], vector) for i in (1, 2))
         return builder.select(values[0], *choices)
 
     return vector(mask, if_true, if_false), emit
@@ -143,7 +143,7 @@ def where(_: Any, mask: Any, if_true: Any, if_false: Any) -> Any:
 def splat(_: Any, value: Any) -> Any:
     """A vector with the scalar `value` in every lane. A vector stays as it is."""
     vector = value if isinstance(value, Vector) else Vector(value)
-    return vector(value), lambda context, builder, _, values: _spread(context, builder, values[0], value, vector)
+    return vector(value), lambda context, builder, _, values: spread(context, builder, values[0], value, vector)
 
 
 @intrinsic

@@ -1,11 +1,9 @@
 """Greedy NMS of so few boxes that sorting them properly and building a tree would take most of the time."""
 
-from typing import Annotated
-
 import numpy as np
 
 from boxcull._engine.settings import NO_LIMIT, Rule, ScoreFilter
-from kernels.arrays import REAL, Boxes, Indices, Labels
+from kernels.arrays import Boxes, Indices, Labels, Scores
 from kernels.boxes.columns import as_box, faults, load_any_boxes, store_box
 from kernels.boxes.overlap import FIELDS, box_at, boxes_at
 from kernels.runtime.call import Call, empty
@@ -13,7 +11,6 @@ from kernels.scores.threshold import lowest_passing
 from kernels.simd.access import load, load_padded, store
 from kernels.simd.vector import LANES, bits, convert, lane_numbers, largest, lowest_bit, maximum, splat, where
 from kernels.suppress.greedy import overlaps_by_rule
-from toolchain.annotations import Array, strided
 from toolchain.language import inline, shared
 
 FEW = 128
@@ -30,7 +27,7 @@ def _source_of(block: int, count: int) -> int:
 def keep_of_few(
     call: Call,
     boxes: Boxes,
-    scores: Annotated[Array, strided(REAL, 1)],
+    scores: Scores,
     labels: Labels,
     passing: ScoreFilter,
     rule: Rule,

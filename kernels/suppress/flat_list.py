@@ -72,7 +72,7 @@ def keep_of_list(
 def upright_nms(call: Call, boxes: Tensor, scores: Tensor, labels: Array, passing: ScoreFilter, rule: Rule) -> Array:
     """The rows that stay, best first, of a list that is no part of a batch."""
     kept, count = empty(call, boxes.shape[0], np.int32), NOT_PLAIN
-    if len(kept) <= FEW and boxes.kind == scores.kind:
+    if len(kept) <= FEW:
         count = keep_of_few(call, boxes, scores, labels, passing, rule, kept)
     if count == NOT_PLAIN:
         count = keep_of_list(call, boxes, scores, labels, passing, rule, NO_IMAGE, kept)

@@ -25,6 +25,12 @@ def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
 
     A rotated box becomes the upright box around it. "xyxyxyxy" becomes "cxcywhr" by its first two sides.
     """
+    try:  # the gate takes longer than converting a thousand boxes
+        converted = native.plain_reformat(boxes, _BETWEEN_UPRIGHT[in_format, out_format])
+    except (KeyError, TypeError):
+        converted = None
+    if converted is not None:
+        return converted
     width = options.choice("in_format", in_format, formats.WIDTHS)
     options.choice("out_format", out_format, formats.WIDTHS)
     numbers, how = inputs.box_array("boxes", boxes, width), _BETWEEN_UPRIGHT.get((in_format, out_format))

@@ -10,6 +10,7 @@ from boxcull._engine.problems import error_for
 
 ARRAY_API = sys.modules[f"numpy.{'core' if np.__version__.startswith('1.') else '_core'}._multiarray_umath"]._ARRAY_API
 
+SCALAR_TYPES = np.float32, np.float64, np.int32, np.int64  # that lists may hold
 NOTHING = None  # a data symbol of Python's own would need another kind of import on Windows
 
 #: While a thread helps with a batch, its `stop` is the event by which the caller gives the batch up.

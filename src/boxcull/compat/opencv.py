@@ -1,15 +1,22 @@
 """cv2.dnn: NMSBoxes, NMSBoxesBatched and softNMSBoxes."""
 
-import itertools
-import struct
 from typing import Any
 
 import numpy as np
 
 from boxcull._checks import inputs, options
-from boxcull._checks.arrays import FLOAT32, FLOAT64, INT64, ArrayLike, all_returned_like, returned_like
+from boxcull._checks.arrays import FLOAT32, FLOAT64, ArrayLike, all_returned_like, returned_like
 from boxcull._engine.code import native
-from boxcull._engine.settings import CORNER_SIZE, KEEP_ALL, OPENCV_IOU, SKIP_NAN_SCORES, Decay, Rule, ScoreFilter
+from boxcull._engine.settings import (
+    CORNER_SIZE,
+    KEEP_ALL,
+    NO_LIMIT,
+    OPENCV_IOU,
+    SKIP_NAN_SCORES,
+    Decay,
+    Rule,
+    ScoreFilter,
+)
 
 __all__ = [
     "SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN",
@@ -20,9 +27,6 @@ __all__ = [
 ]
 
 SOFT_NMSMETHOD_SOFTNMS_LINEAR, SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN = 1, 2
-
-_BOX = struct.Struct("4d")
-_UNREADABLE = (struct.error, TypeError, OverflowError)
 
 
 @options.remembered
@@ -38,28 +42,8 @@ def _settings(score_threshold: Any, nms_threshold: Any, eta: Any, top_k: Any) ->
     return ScoreFilter(options.number("score_threshold", score_threshold, 0), False, SKIP_NAN_SCORES), rule
 
 
-def _read_numbers(given: ArrayLike, dtype: np.dtype) -> ArrayLike:
-    """OpenCV's users pass lists, which `struct` reads faster than NumPy does. All else is left to the input gate."""
-    if type(given) is not list:
-        return given
-    try:
-        return np.frombuffer(struct.pack(f"{len(given)}{dtype.char}", *given), dtype)
-    except _UNREADABLE:
-        return given
-
-
-def _read_boxes(given: list[Any]) -> ArrayLike:
-    """The same for a list of boxes."""
-    try:
-        return np.ndarray((len(given), 4), FLOAT64, b"".join(itertools.starmap(_BOX.pack, given)))
-    except _UNREADABLE:
-        return given
-
-
 def _arrays(bboxes: ArrayLike, scores: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """OpenCV holds boxes as doubles and scores as floats."""
-    if type(bboxes) is list and bboxes and type(bboxes[0]) in (list, tuple):
-        bboxes, scores = _read_boxes(bboxes), _read_numbers(scores, FLOAT32)
     boxes = inputs.box_list("bboxes", bboxes).astype(FLOAT64, copy=False)
     values = inputs.real_array("scores", scores)
     values = inputs.score_list("scores", values[:, 0] if values.shape[1:] == (1,) else values, len(boxes))
@@ -86,6 +70,8 @@ def NMSBoxes(
     A positive `top_k` cuts the candidates before NMS.
     """
     passing, rule = _settings(score_threshold, nms_threshold, eta, top_k)
+    if (rows := native.plain_opencv_nms(bboxes, scores, None, passing, rule)) is not None:
+        return rows
     boxes, values = _arrays(bboxes, scores)
     return _indices(native.nms(boxes, values, inputs.NO_LABELS, passing, rule), bboxes)
 
@@ -101,9 +87,12 @@ def NMSBoxesBatched(
 ) -> Any:
     """`NMSBoxes` within each class of `class_ids` [N]. `top_k` and `eta` act on all classes together."""
     passing, rule = _settings(score_threshold, nms_threshold, eta, top_k)
-    boxes, values = _arrays(bboxes, scores)
-    labels = inputs.label_list("class_ids", _read_numbers(class_ids, INT64), len(boxes))
     shares_threshold = rule.eta < 1 and rule.threshold > 0.5
+    are_apart = not shares_threshold and rule.class_top_k == NO_LIMIT and class_ids is not None
+    if are_apart and (rows := native.plain_opencv_nms(bboxes, scores, class_ids, passing, rule)) is not None:
+        return rows
+    boxes, values = _arrays(bboxes, scores)
+    labels = inputs.label_list("class_ids", class_ids, len(boxes))
     if not shares_threshold and rule.class_top_k >= len(boxes):
         return _indices(native.nms(boxes, values, labels, passing, rule), bboxes)
 
