@@ -21,7 +21,7 @@ from kernels.heads.fields import Fields, View, Views, affine_of_view, matrix_of,
 from kernels.runtime.call import Call, empty, refuse
 from kernels.runtime.python import spend
 from kernels.scores.activation import peaks_to_bounds
-from kernels.scores.candidates import Candidates, Search, add_candidates
+from kernels.scores.candidates import Candidates, Search, add_best_classes, add_candidates
 from kernels.scores.order import count_up, sort_by_label, sort_by_score
 from kernels.scores.peaks import read_peaks
 from kernels.scores.per_channel import read_reaching_peaks
@@ -33,7 +33,7 @@ from toolchain.annotations import Array, Real
 from toolchain.language import function, inline, shared
 from toolchain.tensors import FLOAT32, FLOAT64, INT8, INT16, UINT8, as_tensor
 
-_FIRST_CAPACITY = 256
+_FIRST_CAPACITY, _MOST_AT_FIRST = 256, 1 << 16
 _BYTES_IN_CACHE = 1 << 17  # so many are read at a time, if the gates lie between them
 _VALUES_AT_A_TIME = 1 << 26
 
@@ -146,7 +146,11 @@ def select(call: Call, search: Search, views: Views, image: int, wanted: int) ->
     """All candidates of some views that reach a cut, which about `wanted` do. Returns them, and the cut."""
     scoring, floors, lowest, bounds, gates, image_name = search
     cut = raised_floor(call, bounds[views[0].first_row if len(views) else 0 : row_count(views)], lowest, wanted)
-    found, count = new_candidates(call, _FIRST_CAPACITY + 2 * scoring.classes, bounds), 0
+    bounds_are_scores = (
+        scoring.activation == NO_ACTIVATION and not len(gates) and (scoring.classes == 1 or not scoring.multi_label)
+    )
+    capacity = max(min(2 * wanted, _MOST_AT_FIRST) if cut > lowest else 0, _FIRST_CAPACITY) + 2 * scoring.classes
+    found, count = new_candidates(call, capacity, bounds), 0
     for at in range(len(views)):
         view, done = views[at], 0
         while done < view.cells:
@@ -155,7 +159,11 @@ def select(call: Call, search: Search, views: Views, image: int, wanted: int) ->
                 affine_of_view(view, 0, view.width),
             )
             current = Search(scoring, floors, cut, bounds, gates, image_name)
-            more, count = add_candidates(call, values, affine, view.first_row + done, current, found, count)
+            more = 0
+            if bounds_are_scores:
+                more, count = add_best_classes(call, values, affine, view.first_row + done, current, found, count)
+            if not more:
+                more, count = add_candidates(call, values, affine, view.first_row + done, current, found, count)
             done += more
             higher = raised_floor(call, found.scores[:count], cut, wanted + wanted // 4)
             if higher > cut:

@@ -12,8 +12,8 @@ from kernels.arrays import Affine, ScoreList, Stored
 from kernels.runtime.call import Call, empty, mark, release
 from kernels.simd.access import load, load_boxes, load_wide, store
 from kernels.simd.dequantize import as_sortable, from_sortable, real_columns, real_rows, real_values
-from kernels.simd.memory import prefetch
-from kernels.simd.vector import LANES, Lanes, largest, maximum, where
+from kernels.simd.memory import address_of, prefetch
+from kernels.simd.vector import LANES, Lanes, bits, convert, largest, maximum, splat, where
 from toolchain.annotations import Array
 from toolchain.language import function, inline, shared
 
@@ -52,20 +52,28 @@ def _fold(vectors: Array) -> Lanes:
 
 @function
 def _along_classes(call: Call, values: Array, affine: Affine, peaks: Array) -> None:
-    """For at least LANES adjacent classes."""
+    """For at least LANES adjacent classes, in at least LANES rows. A NaN marks all of its block."""
     (rows, classes), vectors = values.shape, empty(call, LANES * LANES, peaks)
-    # The processor would not foresee reads with gaps between them.
-    has_gaps = values.strides[0] > 2 * classes * values.itemsize
-    for block in range(0, rows, LANES):
-        for lane in range(min(LANES, rows - block)):
+    has_gaps = values.strides[0] > 2 * classes * values.itemsize  # the processor would not foresee such reads
+    for next_block in range(0, rows, LANES):
+        block, sums = min(next_block, rows - LANES), splat(convert(0, peaks))  # the last overlaps the one before it
+        for lane in range(0, LANES, 2):
             row = np.uint32(block + lane)
             for start in range(0, classes + LANES if has_gaps else 0, LANES):
-                prefetch(values, (np.uint32(min(block + lane + LANES, rows - 1)), min(start, classes - 1)))
-            state = _started(_adjacent_reals(values, affine, row, classes - LANES))
+                for ahead in range(2):
+                    prefetch(values, (np.uint32(min(row + LANES + ahead, rows - 1)), min(start, classes - 1)))
+            one, other = (
+                _adjacent_reals(values, affine, row, classes - LANES),
+                _adjacent_reals(values, affine, row + 1, classes - LANES),
+            )
+            pair_sums = one + other
             for start in range(0, classes - LANES, LANES):
-                state = _running(state, _adjacent_reals(values, affine, row, start))
-            store(vectors, lane * LANES, _peak(state))
-        store(peaks, block, _fold(vectors))
+                a, b = _adjacent_reals(values, affine, row, start), _adjacent_reals(values, affine, row + 1, start)
+                one, other, pair_sums = maximum(a, one), maximum(b, other), pair_sums + (a + b)
+            store(vectors, lane * LANES, one)
+            store(vectors, (lane + 1) * LANES, other)
+            sums = sums + pair_sums
+        store(peaks, block, splat(convert(np.inf, peaks)) if bits(sums != sums) else _fold(vectors))
 
 
 @inline
@@ -96,10 +104,12 @@ def _stored_along_classes(values: Array, best: Array) -> None:
 
 @function
 def _stored_along_rows(values: Array, best: Array) -> None:
+    """`best` lies in its cache lines as the first column does."""
     (rows, classes), width = values.shape, max(LANES, 64 // values.itemsize)
+    misalignment = address_of(values) % 64 // values.itemsize
     for column in range(0, classes, _COLUMNS_AT_A_TIME):
-        for next_row in range(0, rows, width):
-            start = min(next_row, rows - width)  # the last vector overlaps the one before it
+        for next_row in range(-misalignment, rows, width):
+            start = min(max(next_row, 0), rows - width)  # the first and last vectors overlap their neighbours
             state = _started(load_wide(best, start) if column else as_sortable(load_wide(values[:, 0], start)))
             for step in range(_COLUMNS_AT_A_TIME):
                 stored = load_wide(values[:, np.uint32(min(column + step, classes - 1))], start)
@@ -132,11 +142,12 @@ def read_peaks(call: Call, values: Stored, affine: Affine, peaks: ScoreList) -> 
     classes_are_adjacent = values.strides[1] == values.itemsize and classes >= LANES
     # With one scale, stored values rise with the real ones, so only each row's best needs widening.
     has_one_scale = len(affine.scales) == 1
-    if classes_are_adjacent and (values.itemsize >= 4 or not has_one_scale):
+    is_read_as_real = values.itemsize >= 4 or not has_one_scale
+    if classes_are_adjacent and is_read_as_real and rows >= LANES:
         _along_classes(call, values, affine, peaks)
-    elif has_one_scale and (classes_are_adjacent or rows_are_adjacent):
-        best = empty(call, rows + LANES, values)
-        if classes_are_adjacent:
+    elif has_one_scale and ((classes_are_adjacent and not is_read_as_real) or rows_are_adjacent):
+        best = empty(call, rows + LANES + 64, values)[address_of(values) % 64 // values.itemsize :]
+        if values.itemsize < 4 and not rows_are_adjacent:
             _stored_along_classes(values, best)
         else:
             _stored_along_rows(values, best)

@@ -160,6 +160,18 @@ def stored(name: str, tensor: np.ndarray | Quantized, column_axis: int = -1) -> 
     return values, affine
 
 
+def model_output(name: str, value: ArrayLike) -> StoredTensor:
+    """`raw_tensor` as it is `stored`, with a short cut for what is ready."""
+    if type(value) is _NDARRAY:
+        if value.dtype is FLOAT32 and value.size <= MAX_ROWS:
+            return value, UNSCALED
+    elif type(value) is Quantized:
+        values, affine = value._stored
+        if affine.size == 2 and values.itemsize == 1 and values.size <= MAX_ROWS:
+            return values, affine
+    return stored(name, raw_tensor(name, value))
+
+
 def unscaled(values: np.ndarray) -> StoredTensor:
     """A float array as a tensor."""
     return values, UNSCALED
@@ -167,4 +179,6 @@ def unscaled(values: np.ndarray) -> StoredTensor:
 
 def any_tensor(name: str, value: ArrayLike) -> np.ndarray | Quantized:
     """As `raw_tensor`, for arguments where integers mean just what they say."""
-    return value if type(value) is Quantized else as_array(name, value)
+    if type(value) is Quantized or (type(value) is _NDARRAY and value.dtype is FLOAT32):
+        return value
+    return as_array(name, value)

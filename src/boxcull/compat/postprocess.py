@@ -24,6 +24,7 @@ from boxcull.errors import InputError
 
 
 class _Settings(NamedTuple):
+    classes: int
     by_score_columns: dict[int, plans.Plan]
     scales: StoredTensor
     classes_per_detection: int
@@ -63,6 +64,7 @@ def _settings(in_float64: bool, num_classes: Any, max_classes_per_detection: Any
         return plans.Plan(task, plans.table_of(segments), thresholds)
 
     return _Settings(
+        classes,
         {classes: plan_from(0), classes + 1: plan_from(1)},
         inputs.unscaled(np.array([checked], FLOAT32)),
         1 if regular else per_detection,
@@ -105,11 +107,11 @@ class DetectionPostProcess(NamedTuple):
         to R = max_detections * max_classes_per_detection. The last two options stand in many model
         files, but only TFLite's converter reads them.
         """
-        by_score_columns, scales, per_detection, length = _settings(
+        classes, by_score_columns, scales, per_detection, length = _settings(
             self.in_float64, num_classes, max_classes_per_detection, max_detections, nms_score_threshold,
             nms_iou_threshold, use_regular_nms, detections_per_class, y_scale, x_scale, h_scale, w_scale,
         )  # fmt: skip
-        tensors = *_tensors(self.lenient, box_encodings, class_scores, anchors, min(by_score_columns)), scales
+        tensors = *_tensors(self.lenient, box_encodings, class_scores, anchors, classes), scales
         images, _, columns = tensors[0][0].shape
         if per_detection == 1:
             boxes, scores, labels, counts = plans.detect_padded(by_score_columns[columns], tensors, images, length)
@@ -124,9 +126,11 @@ def _tensors(
     lenient: bool, box_encodings: ArrayLike, class_scores: ArrayLike, anchors: ArrayLike, classes: int
 ) -> tuple[StoredTensor, StoredTensor, StoredTensor]:
     """Scores, encodings and anchors."""
-    encodings = inputs.stored("box_encodings", inputs.raw_tensor("box_encodings", box_encodings))
-    scores = inputs.stored("class_scores", inputs.raw_tensor("class_scores", class_scores))
-    priors = inputs.stored("anchors", inputs.raw_tensor("anchors", anchors))
+    encodings, scores = (
+        inputs.model_output("box_encodings", box_encodings),
+        inputs.model_output("class_scores", class_scores),
+    )
+    priors = inputs.model_output("anchors", anchors)
     shape, score_shape = encodings[0].shape, scores[0].shape
     if len(shape) != 3 or not (shape[2] >= 4 if lenient else shape[2] == 4):
         raise inputs.wrong_shape("box_encodings", "[B, N, 4 or more]" if lenient else "[B, N, 4]", shape)
