@@ -7,6 +7,7 @@ import numpy as np
 from boxcull._engine.settings import (
     AVERAGE,
     BOXES,
+    DROP,
     EXTRAS,
     FLIPPED_IS_INVALID,
     GREEDY,
@@ -90,7 +91,8 @@ def _with_own_labels(
 ) -> Array:
     """Read the candidates' labels from their rows. Returns `order`, in place, with those that pass as such."""
     numbers = gathered(call, fields, LABELS, Rows(image, found.rows, found.labels), np.float64)[:, 0]
-    most, count = task.rule.limit if task.rule.threshold == KEEP_ALL else NO_LIMIT, 0
+    all_stay = task.rule.threshold == KEEP_ALL and task.scoring.on_invalid != DROP and task.decoding.min_size == 0
+    most, count = task.rule.limit if all_stay else NO_LIMIT, 0
     for i in range(len(order)):
         if count == most:
             break
