@@ -15,7 +15,7 @@ _EVERY_SCORE = ScoreFilter()
 
 
 @options.remembered
-def _rule(iou_threshold: Any, itemsize: int) -> Rule:
+def rule_for(iou_threshold: Any, itemsize: int) -> Rule:
     threshold = min(options.number("iou_threshold", iou_threshold, 0), 2.0)
     if itemsize == 4:  # torchvision holds a float32 IoU to the float64 threshold: the same as rounding that down
         nearest = np.float32(threshold)
@@ -28,7 +28,7 @@ def batched_nms(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, iou
     corners = inputs.box_list("boxes", boxes)
     count = len(corners)
     labels = inputs.NO_LABELS if idxs is None else inputs.label_list("idxs", idxs, count)
-    rule = _rule(iou_threshold, corners.itemsize)
+    rule = rule_for(iou_threshold, corners.itemsize)
     rows = native.nms(corners, inputs.score_list("scores", scores, count), labels, _EVERY_SCORE, rule)
     return returned_like(rows, boxes)
 
