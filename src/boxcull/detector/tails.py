@@ -92,10 +92,10 @@ class DecodedBoxes(Head):
         )
         if self.node is None:
             return Plan(task, table, thresholds)
-        ours, theirs = task.scoring, self._selection.scoring(task.scoring.classes)
-        scoring = theirs._replace(
-            inclusive=theirs.inclusive or ours.inclusive,
-            on_invalid=theirs.on_invalid if ours.on_invalid == RAISE else ours.on_invalid,
+        of_head, of_node = task.scoring, self._selection.scoring(task.scoring.classes)
+        scoring = of_node._replace(
+            inclusive=of_node.inclusive or of_head.inclusive,
+            on_invalid=of_node.on_invalid if of_head.on_invalid == RAISE else of_head.on_invalid,
         )
         return Plan(task._replace(scoring=scoring), table, self._selection.as_compared(thresholds))
 
@@ -132,6 +132,8 @@ class Finished(YoloNmsFree):
     box_format: str = "xyxy"
     either_order: bool = False
 
+    _OLD_PICKLE_OPTIONS = (*YoloNmsFree._OLD_PICKLE_OPTIONS, "box_format", "either_order")
+
     def __post_init__(self) -> None:
         super().__post_init__()
         options.choice("box_format", self.box_format, _BOX_FORMATS)
@@ -142,7 +144,7 @@ class Finished(YoloNmsFree):
     ) -> list[Detections]:
         totals = inputs.real_array("counts", counts).ravel().round()
         corners = inputs.box_array("boxes", boxes)
-        columns = [inputs.real_array(name, given) for name, given in (("classes", classes), ("scores", scores))]
+        columns = [inputs.real_array("classes", classes), inputs.real_array("scores", scores)]
         if corners.shape[:-2] != totals.shape or any(column.shape != corners.shape[:-1] for column in columns):
             shapes = layouts.listed([array.shape for array in (corners, *columns, totals)])
             raise InputError(f"the outputs must have shapes [B, K, 4], [B, K], [B, K] and [B], got {shapes}")

@@ -3,13 +3,13 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from boxcull._checks import inputs, options, rules
 from boxcull._checks.inputs import UNSCALED, StoredTensor
-from boxcull._engine import plans
+from boxcull._engine import plans, threads
 from boxcull._engine.code import native
 from boxcull._engine.settings import MAX_PIXELS
 from boxcull.detections import Detections
@@ -26,7 +26,7 @@ _NDARRAY = np.ndarray
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class Head:
-    """The options of every head.
+    """The options of every head. One that a head would ignore must keep its default.
 
     Attributes:
         score_threshold: a score must be above it. One number, one for each class, or None to pass all.
@@ -48,10 +48,13 @@ class Head:
 
     _bindings: dict[Any, Binding] = dataclasses.field(init=False, repr=False)
 
-    def __new__(cls, *_: Any, **given: Any) -> Self:
-        head = super().__new__(cls)
-        # Only a pickle names every option. Format 1 may hold some that had no effect, and must still load.
-        head._set(_is_unpickled=given.keys() >= _COMMON_OPTIONS)
+    #: For a head that used to take options with no effect: what its old pickles name, beside the common options.
+    _OLD_PICKLE_OPTIONS: ClassVar[tuple[str, ...]] = ()
+
+    def __new__(cls, *_: Any, **keywords: Any) -> Self:
+        # An old pickle is a call of the class, and only the names of its options tell it from a user's.
+        head, old_names = super().__new__(cls), cls._OLD_PICKLE_OPTIONS
+        head._set(_is_old_pickle=bool(old_names) and keywords.keys() == {*_COMMON_OPTIONS, *old_names})
         return head
 
     def __post_init__(self) -> None:
@@ -72,12 +75,9 @@ class Head:
 
     def replace(self, **changes: Any) -> Self:
         """A head like this one with some options changed, as in `head.replace(score_threshold=0.001)`."""
-        changed = {
-            name: value
-            for name, value in self._options().items()
-            if name not in _COMMON_OPTIONS or not self._is_default(name)
-        }
-        return type(self)(**changed | changes)
+        defaults = {name for name in _COMMON_OPTIONS if self._is_default(name)}  # they may depend on what changes
+        kept = {name: value for name, value in self._options().items() if name not in defaults}
+        return type(self)(**kept | changes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the options alone."""
@@ -92,7 +92,7 @@ class Head:
     def _refuse_unused(self, reason: str, *names: str) -> None:
         """For `__post_init__`: options that this head would ignore must have their defaults."""
         for name in names:
-            if self.__dict__["_is_unpickled"]:
+            if self.__dict__["_is_old_pickle"]:
                 self._set(**{name: getattr(type(self), name)})
             elif not self._is_default(name):
                 raise InputError(
@@ -132,7 +132,8 @@ class Head:
                     tensors += (level._stored,)
                     key += level._signature
                 else:
-                    return self._run(*self._gated(arguments), first_image=first_image)
+                    arrays = layout.torch_as_arrays(arguments) or self._gated(arguments)
+                    return self._run(*arrays, first_image=first_image)
             key += (type(argument) is list or type(argument) is tuple,)
         try:
             plan, constants, conversions, images, is_small, box_format, keypoint_shape, masks = self._bindings[key]
@@ -145,7 +146,7 @@ class Head:
         task, table, thresholds = plan
         if first_image:
             task = task._replace(first_image=first_image)
-        if is_small:
+        if is_small or threads.get_num_threads() == 1:
             results = native.detect(task, table, thresholds, tensors + constants, (0, images))
         else:
             results = plans.detect(plans.Plan(task, table, thresholds), tensors + constants, images)
@@ -166,9 +167,8 @@ class Head:
 
     def _bind_and_run(self, key: Any, arguments: Sequence[Any], first_image: int) -> list[Detections]:
         gated = self._gated(arguments)
-        as_given = (argument if type(argument) in (list, tuple) else [argument] for argument in arguments)
-        if [list(map(id, levels)) for levels in gated] != [list(map(id, levels)) for levels in as_given]:
-            return self._run(*gated, first_image=first_image)
+        if any(list(map(id, new)) != list(map(id, _levels_of(old))) for new, old in zip(gated, arguments, strict=True)):
+            return self._run(*gated, first_image=first_image)  # the key is not that of the tensors which are read
         bound = binding.bind(self, self._describe(*([level.shape for level in levels] for levels in gated)), gated)
         if len(self._bindings) >= _BINDINGS_REMEMBERED:
             self._bindings.clear()
@@ -180,23 +180,30 @@ _COMMON_OPTIONS = {field.name for field in dataclasses.fields(Head) if field.ini
 _new = object.__new__
 
 
+def _levels_of(argument: Any) -> Sequence[Any]:
+    return argument if type(argument) in (list, tuple) else [argument]
+
+
 def _converted(
     tensors: tuple[StoredTensor, ...], arguments: Sequence[Any], conversions: Sequence[binding.Conversion]
 ) -> tuple[StoredTensor, ...]:
-    levels = [
-        level for argument in arguments for level in (argument if type(argument) in (list, tuple) else [argument])
-    ]
-    changed = {conversion.position: conversion.applied(levels[conversion.position]) for conversion in conversions}
-    return tuple(changed.get(position, tensor) for position, tensor in enumerate(tensors))
+    levels, converted = [level for argument in arguments for level in _levels_of(argument)], list(tensors)
+    for conversion in conversions:
+        converted[conversion.position] = conversion.applied(levels[conversion.position])
+    return tuple(converted)
 
 
 def _add_masks(batch: list[Detections], results: Any, prototypes: StoredTensor, source: MaskSource) -> None:
-    (values, affine), (height, width) = prototypes, source.size
-    if (pixels := sum(map(len, next(zip(*results, strict=True), ()))) * height * width) > MAX_PIXELS:
+    (maps, affine), (height, width), pixels = prototypes, source.size, 0
+    for found in batch:
+        pixels += len(found.scores) * height * width
+    if pixels > MAX_PIXELS:
         inputs.check_size("the masks (set max_detections for fewer)", pixels, MAX_PIXELS, "pixels")
-    maps, real = values[None] if values.ndim == 3 else values, np.float64 if values.itemsize == 8 else np.float32
+    if maps.ndim == 3:
+        maps = maps[None]
     if source.channel_axis != -1:
         maps = maps.transpose(0, 2, 3, 1)
+    real = np.float64 if maps.itemsize == 8 else np.float32
     for found, image_maps, (boxes, *_, coefficients) in zip(batch, maps, results, strict=True):
         found.masks = np.zeros((len(boxes), height, width), bool)
         native.assemble_masks(

@@ -13,7 +13,7 @@ from boxcull._engine import plans, settings, threads
 from boxcull._engine.settings import FIRST, LAST, Rule, Scoring, Segment, Task
 from boxcull.errors import InputError
 from boxcull.heads import layout, translation
-from boxcull.heads.description import Description, Maps, Prototypes, Rows
+from boxcull.heads.description import Description, Maps, Masks, Prototypes, Rows
 from boxcull.heads.layout import Raw, Reading
 from boxcull.quantized import Quantized
 
@@ -70,7 +70,7 @@ class _Call:
         self.readings = layout.readings_of(self.specs, self.shapes, description.hints)
         self.parts: dict[str, _Part] = {}
         for name, spec in self.specs.items():
-            first, rest = 0, self.readings[name].width - sum(width or 0 for width in spec.parts.values())
+            first, rest = 0, self.readings[name].width - spec.known_width
             for part, width in spec.parts.items():
                 self.parts[part] = _Part(name, first, width or rest)
                 first += width or rest
@@ -104,25 +104,29 @@ class _Call:
                 yield segment._replace(rows_per_cell=reading.rows_per_cell, row_step=reading.width)
 
     def column_axis(self, name: str) -> int:
+        """As an axis of the argument's arrays."""
         reading = self.readings[name]
         return 0 if reading.column_axis == FIRST and not reading.batched else reading.column_axis
 
 
 def _has_even_cells(values: np.ndarray, reading: Reading) -> bool:
-    first = int(reading.batched) + (reading.column_axis == FIRST)
-    cells = slice(first, -1 if reading.column_axis == LAST else None)
+    first = 1 if reading.batched else 0
+    cells = slice(first, -1) if reading.column_axis == LAST else slice(first + 1, None)
     axes = [
         (size, stride) for size, stride in zip(values.shape[cells], values.strides[cells], strict=True) if size != 1
     ]
     return not values.size or all(outer[1] == inner[0] * inner[1] for outer, inner in itertools.pairwise(axes))
 
 
+def _stored_values(level: Raw) -> np.ndarray:
+    return level.values if isinstance(level, Quantized) else level
+
+
 def _conversions(call: _Call, name: str, column_axis: int) -> Iterator[Conversion]:
     for at, level in enumerate(call.levels[name]):
-        original = level.values if isinstance(level, Quantized) else level
         values, _ = inputs.stored(name, level, column_axis)
         needs_copy = name in call.readings and not _has_even_cells(values, call.readings[name])
-        if values is not original or needs_copy:
+        if values is not _stored_values(level) or needs_copy:
             yield Conversion(call.positions[name] + at, name, column_axis, needs_copy)
 
 
@@ -137,8 +141,8 @@ def _check_steps(call: _Call, part: _Part) -> None:
                 steps = by_row[:, part.first : part.first + part.width]
             if steps.max() > 1:
                 raise InputError(
-                    f"{part.argument} must have a quantisation step within the scores' range of 0 to 1, got {steps.max():g}: "
-                    "export boxes and scores as separate tensors, or normalise the boxes"
+                    f"{part.argument} must have a quantisation step within the scores' range of 0 to 1, "
+                    f"got {steps.max():g}: export boxes and scores as separate tensors, or normalise the boxes"
                 )
 
 
@@ -151,9 +155,10 @@ def _score_parts(call: _Call, description: Description, num_classes: int | None)
     if classes < 1 or (not scores.labels and num_classes not in (None, classes)):
         expected = f"{num_classes or 'one or more'} classes{'' if background is None else ' and the background'}"
         raise InputError(
-            f"{whole.argument} must have a column for each of {expected} (background={scores.background!r}), got {whole.width}"
+            f"{whole.argument} must have a column for each of {expected} "
+            f"(background={scores.background!r}), got {whole.width}"
         )
-    parts = {settings.SCORES: whole._replace(first=whole.first + (background == 0), width=classes)}
+    parts = {settings.SCORES: _Part(whole.argument, whole.first + 1 if background == 0 else whole.first, classes)}
     if scores.times:
         parts[settings.GATES] = call.part(scores.times, 1)
     elif scores.activation == "softmax" and background is not None:
@@ -161,17 +166,22 @@ def _score_parts(call: _Call, description: Description, num_classes: int | None)
     if scores.activation in ("none", "sqrt"):
         for part in parts.values():
             _check_steps(call, part)
-    if (
-        len(
-            {
-                level.dtype.itemsize >= 8 if isinstance(level, np.ndarray) else False
-                for level in call.levels[whole.argument]
-            }
-        )
-        > 1
-    ):
+    levels = call.levels[whole.argument]
+    if 0 < sum(isinstance(level, np.ndarray) and level.itemsize >= 8 for level in levels) < len(levels):
         raise InputError("scores must be float64 on every level or on none")
     return parts | ({settings.LABELS: call.part(scores.labels, 1)} if scores.labels else {})
+
+
+def _check_levels_apart(call: _Call, description: Description) -> None:
+    """Kernels take each run of scores for a level."""
+    scores = call.parts[description.scores.part]
+    spec, runs = call.specs[scores.argument], len(list(call.segments(settings.SCORES, scores)))
+    by_level = description.suppress == "by_level" or description.scores.level_top_k is not None
+    if by_level and isinstance(spec, Maps) and runs != len(spec.sizes):
+        raise InputError(
+            f'for level_top_k or suppress="by_level", {scores.argument} must be a list of {len(spec.sizes)} maps, '
+            f"without anchors_first; got {layout.listed(call.shapes[scores.argument])}"
+        )
 
 
 def _box_segments(call: _Call, description: Description, classes: int) -> Iterator[Segment]:
@@ -179,12 +189,11 @@ def _box_segments(call: _Call, description: Description, classes: int) -> Iterat
     if isinstance(boxes.coder, coders.Distance):
         yield from call.segments(settings.BOXES, call.parts[boxes.part])
     else:
-        columns = call.parts[scores.part].width
-        part = call.part(boxes.part, 4 * columns, 4 * classes, 4)
-        skipped = 4 if part.width > 4 * classes and scores.background == "first" else 0
-        yield from call.segments(
-            settings.BOXES, _Part(part.argument, part.first + skipped, 4), 4 if part.width > 4 else 0
-        )
+        labels = scores.num_labels or classes
+        part = call.part(boxes.part, 4 * call.parts[scores.part].width, 4 * labels, 4)
+        starts_with_background = part.width > 4 * labels and scores.background == "first"
+        first_box = _Part(part.argument, part.first + 4 if starts_with_background else part.first, 4)
+        yield from call.segments(settings.BOXES, first_box, label_step=4 if part.width > 4 else 0)
     if isinstance(boxes.anchors, str):
         yield from call.segments(settings.ANCHORS, call.part(boxes.anchors, 4))
     if description.angle:
@@ -222,11 +231,20 @@ def _task(head: "Head", description: Description, classes: int, rounds_labels: b
     return task, thresholds
 
 
+def _mask_source(call: _Call, description: Description, masks: Masks, images: int) -> tuple[str, MaskSource]:
+    """With the name of the prototypes' argument."""
+    ((name, spec),) = ((name, spec) for name, spec in description.tensors.items() if isinstance(spec, Prototypes))
+    size, count = options.image_size("size", masks.size), call.parts[masks.part].width
+    axis = layout.prototype_axis(name, call.shapes[name], images, count, size, spec.layout)
+    return name, MaskSource(call.positions[name], axis, size)
+
+
 def bind(head: "Head", description: Description, arguments: Sequence[Sequence[Raw]]) -> Binding:
     """`arguments` has the levels of each of the description's tensors."""
     call = _Call(description, arguments)
     reading = next(iter(call.readings.values()))
     inputs.check_size(call.parts[description.scores.part].argument, reading.rows, settings.MAX_ROWS, "rows per image")
+    _check_levels_apart(call, description)
     conversions = [each for name in call.readings for each in _conversions(call, name, call.column_axis(name))]
     parts = _score_parts(call, description, getattr(head, "num_classes", None))
     classes, keypoint_shape, mask_source = parts[settings.SCORES].width, None, None
@@ -236,12 +254,9 @@ def bind(head: "Head", description: Description, arguments: Sequence[Sequence[Ra
             raise InputError(f"{points.part} must have {points.dims} columns for each keypoint, got {part.width}")
         keypoint_shape = part.width // points.dims, points.dims
     if masks := description.masks:
-        part = parts[settings.EXTRAS] = call.parts[masks.part]
-        ((name, spec),) = ((name, spec) for name, spec in description.tensors.items() if isinstance(spec, Prototypes))
-        size = options.image_size("size", masks.size)
-        axis = layout.prototype_axis(name, call.shapes[name], reading.images, part.width, size, spec.layout)
-        mask_source = MaskSource(call.positions[name], axis, size)
-        conversions += _conversions(call, name, axis)
+        parts[settings.EXTRAS] = call.parts[masks.part]
+        name, mask_source = _mask_source(call, description, masks, reading.images)
+        conversions += _conversions(call, name, mask_source.channel_axis)
     segments = [segment for field, part in parts.items() for segment in call.segments(field, part)]
     segments += _box_segments(call, description, classes)
 
@@ -255,16 +270,14 @@ def bind(head: "Head", description: Description, arguments: Sequence[Sequence[Ra
     labels = parts.get(settings.LABELS)
     rounds_labels = labels is not None and any(isinstance(level, Quantized) for level in call.levels[labels.argument])
     task, thresholds = _task(head, description, classes, rounds_labels)
-    read = (
-        level.values if isinstance(level, Quantized) else level
-        for level in call.levels[parts[settings.SCORES].argument]
-    )
+    score_levels = call.levels[parts[settings.SCORES].argument]
+    work = plans.work_of([inputs.unscaled(_stored_values(level)) for level in score_levels], reading.images)
     return Binding(
         head._adjusted(plans.Plan(task, plans.table_of(segments), thresholds)),
         tuple(map(inputs.unscaled, constants.values())),
         tuple(conversions),
         reading.images,
-        plans.work_of(map(inputs.unscaled, read), reading.images) < threads.BYTES_WORTH_A_THREAD or reading.images == 1,
+        work < threads.BYTES_WORTH_A_THREAD or reading.images == 1,
         "cxcywhr" if description.angle else "xyxy",
         keypoint_shape,
         mask_source,

@@ -37,7 +37,7 @@ class Custom(Head):
         translation.check(self._describe())
         arrays = {name: getattr(self.boxes, name) for name in ("anchors", "factors")}
         copies = {
-            name: translation.own_copy(name, value).reshape(-1, 4)
+            name: translation.frozen_copy(name, value).reshape(-1, 4)
             for name, value in arrays.items()
             if not isinstance(value, str | None)
         }
@@ -46,20 +46,24 @@ class Custom(Head):
             self._refuse_unused("which does not suppress", "iou_threshold", "class_agnostic")
         if self.scores.labels:
             self._refuse_unused("whose rows have one label each", "multi_label")
+            is_cut = self.scores.top_k is not None or self.scores.level_top_k is not None
+            if is_cut and (self.classes is not None or isinstance(self.score_threshold, tuple)):
+                raise InputError(
+                    "top_k and level_top_k cut before labels are read, so with labels they go with neither classes "
+                    "nor a score_threshold for each class"
+                )
 
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
         return Description(self.tensors, self.scores, self.boxes, self.keypoints, self.masks, self.angle, self.suppress)
 
     def _names(self, count: int) -> Sequence[str]:
-        if count != len(self.tensors):
-            raise InputError(
-                f"this head must be called with {len(self.tensors)} tensors ({', '.join(self.tensors)}), got {count}"
-            )
         return list(self.tensors)
 
     def __call__(self, *tensors: ArrayLike) -> list[Detections]:
-        if None in self.tensors.values() and len(tensors) == len(self.tensors):
-            return self._run(
-                *[() if spec is None else tensor for spec, tensor in zip(self.tensors.values(), tensors, strict=True)]
-            )
+        if len(tensors) != len(self.tensors):
+            expected = f"{len(self.tensors)} tensors ({', '.join(self.tensors)})"
+            raise InputError(f"this head must be called with {expected}, got {len(tensors)}")
+        if None in self.tensors.values():
+            specs = self.tensors.values()
+            return self._run(*[() if spec is None else tensor for spec, tensor in zip(specs, tensors, strict=True)])
         return self._run(*tensors)

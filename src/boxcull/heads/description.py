@@ -4,10 +4,38 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from boxcull import coders
+from boxcull._checks import options
 from boxcull._checks.arrays import ArrayLike
+from boxcull._engine.settings import MAX_ROWS
+from boxcull.errors import InputError
 
 
-class Rows:
+class _Columns:
+    """What `Rows` and `Maps` share: the parts that a row's columns hold."""
+
+    def __init__(self, layout: str | None, padded: bool, parts: Mapping[str, int | None]) -> None:
+        self.layout, self.padded = layout, options.flag("padded", padded)
+        self.parts = {
+            name: None if width is None else options.whole(f"the width of {name}", width, 1)
+            for name, width in parts.items()
+        }
+        without_width = list(self.parts.values()).count(None)
+        if not parts or without_width > (0 if self.padded else 1):
+            raise InputError(
+                f"a tensor must have parts, with a width for all but one, or for all if it is padded; got {dict(parts)}"
+            )
+        self.has_rest, self.known_width = without_width == 1, sum(filter(None, self.parts.values()))
+
+    def _shown(self, first: Any, **keywords: Any) -> str:
+        """As the call that makes it. Keywords that are None or False are left out."""
+        keywords |= {"layout": self.layout, "padded": self.padded}
+        named = {name: value for name, value in keywords.items() if value} | self.parts
+        arguments = [] if first is None else [repr(first)]
+        arguments += [f"{name}={value!r}" for name, value in named.items()]
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+
+class Rows(_Columns):
     """A tensor [B, N, columns], or its transpose, with a row for each box.
 
     Each keyword names a part and gives its number of columns, in the order in which they lie; one part may have
@@ -22,13 +50,14 @@ class Rows:
     def __init__(
         self, count: int | None = None, /, *, layout: str | None = None, padded: bool = False, **parts: int | None
     ) -> None:
-        self.count, self.layout, self.padded, self.parts = count, layout, padded, parts
+        super().__init__(layout, padded, parts)
+        self.count = None if count is None else options.whole("count", count)
 
     def __repr__(self) -> str:
-        return f"Rows({self.count}, {_keywords(self.parts)})"
+        return self._shown(self.count)
 
 
-class Maps:
+class Maps(_Columns):
     """A list with a map for each level, [B, columns, H, W] or [B, H, W, columns]. Parts and options are as in `Rows`.
 
     A map's cells may be flattened, its batch axis may be missing, and all levels may come as one tensor of rows.
@@ -50,15 +79,13 @@ class Maps:
         padded: bool = False,
         **parts: int | None,
     ) -> None:
-        self.sizes, self.anchors_per_cell, self.anchors_first = sizes, anchors_per_cell, anchors_first
-        self.layout, self.padded, self.parts = layout, padded, parts
+        super().__init__(layout, padded, parts)
+        self.sizes = options.sequence("sizes", sizes, options.image_size)
+        self.anchors_per_cell = options.whole("anchors_per_cell", anchors_per_cell, 1, MAX_ROWS)
+        self.anchors_first = options.flag("anchors_first", anchors_first)
 
     def __repr__(self) -> str:
-        return f"Maps({self.sizes}, {_keywords(self.parts)})"
-
-
-def _keywords(parts: Mapping[str, int | None]) -> str:
-    return ", ".join(f"{name}={width}" for name, width in parts.items())
+        return self._shown(self.sizes, anchors_per_cell=self.anchors_per_cell, anchors_first=self.anchors_first)
 
 
 class Prototypes(NamedTuple):
@@ -77,7 +104,7 @@ class Scores(NamedTuple):
         background: which of the part's columns is the background: "first", "last" or "none". Labels leave it out.
         labels: the part of one column that has each row's class, from 0 to `num_labels` - 1.
         top_k: only so many of an image's best candidates go on to be suppressed.
-        level_top_k: the same for each level.
+        level_top_k: the same for each level, which must then come as a tensor of its own.
     """
 
     part: str
@@ -91,18 +118,20 @@ class Scores(NamedTuple):
 
 
 class Boxes(NamedTuple):
-    """The part that codes each row's box. Where it has four columns for each class, each class has its own box.
+    """The part that codes each row's box.
+
+    Where it has four columns for each class, each class has its own box; but a `Distance` takes them as bins.
 
     Attributes:
         coder: None where the values are boxes already; a `coders.CenterSize` or `coders.Distance`; or "yolov5",
             for a centre of (2 v - 0.5) anchor sizes and a size of (2 v)² times `factors`.
         anchors: for a coder: [N, 4], or the name of a part that has them. `Distance` and "yolov5" take x, y and
             the two strides, as `anchors.points` gives them.
-        factors: [N, 4], in place of a `CenterSize`'s own variances.
+        factors: [N, 4] or [1, 4], that multiply the values: variances that differ from row to row.
         activation: "sigmoid" where the values of a centre-size coder are logits.
         box_format: without a coder: "xyxy", "yxyx", "xywh" or "cxcywh".
         scale: without a coder: (x, y) factors to input pixels, such as the input's width and height for fractions.
-        clip: (height, width), to which a centre-size coder's boxes are cut.
+        clip: (height, width), to which a `CenterSize`'s boxes are cut.
         min_size: boxes with a shorter side are left out.
         pixel_offset: 1 counts a side as x2 - x1 + 1 in sizes and overlaps; by default the coder's, or 0.
     """
@@ -137,7 +166,7 @@ class Points(NamedTuple):
 
     Attributes:
         dims: 2 for x and y; 3 with a confidence.
-        anchored: that is in sizes of the row's anchor, and from its centre.
+        anchored: that is in sizes of the row's anchor, and from its centre. Without a coder, anchors are cxcywh.
         order: "xy" or "yx".
         activation: "sigmoid" where the confidences are logits.
     """

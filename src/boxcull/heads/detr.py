@@ -25,7 +25,7 @@ class Detr(Head):
         activation: "sigmoid"; "softmax" for DETR, whose logits have one more column, the last, for no object;
             or "none" for probabilities, as Ultralytics' RT-DETR gives.
         multi_label: a query may stand for several classes. By default it does with "sigmoid" alone.
-        layout: "channels_first" where the tensors are transposed.
+        layout: "channels_first" or "channels_last"; needed only where the shapes fit both.
     """
 
     num_classes: int
@@ -45,13 +45,13 @@ class Detr(Head):
         self._refuse_unused("which does not suppress", "iou_threshold", "class_agnostic")
 
     def _is_default(self, name: str) -> bool:
-        return (
-            self.multi_label == (self.activation == "sigmoid") if name == "multi_label" else super()._is_default(name)
-        )
+        if name == "multi_label":
+            return self.multi_label == (self.activation == "sigmoid")
+        return super()._is_default(name)
 
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
         has_no_object = self.activation == "softmax"
-        columns, layout = self.num_classes + has_no_object, self.layout
+        columns, layout = self.num_classes + 1 if has_no_object else self.num_classes, self.layout
         if len(shapes) == 1:
             tensors = {"output": Rows(box=4, classes=columns, layout=layout)}
         else:

@@ -23,6 +23,8 @@ _ANGLES = {
     "none": Angle("angle", -180, -0.25),
     "radians": Angle("angle"),
 }
+_KEYPOINT_CODINGS = dict.fromkeys(("yolov8", "yolo26", "decoded"))
+_ARGUMENTS = "box_logits", "scores", "sums", "extras", "prototypes"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -49,8 +51,9 @@ class Dfl(Head):
         layout: "channels_first" or "channels_last"; needed only where the shapes fit both.
         bins: per side, to have it checked. One map for all parts needs it or `num_classes`.
         padded: there may be more channels than are used, as NPUs add for alignment. Needs `bins` and `num_classes`.
-        num_masks, num_keypoints, keypoint_dims: as in `YoloV8Seg` and `YoloV8Pose`; 0 for none. Keypoints are
-            not yet decoded, and their confidences are logits.
+        num_masks, num_keypoints, keypoint_dims: as in `YoloV8Seg` and `YoloV8Pose`; 0 for none.
+        keypoint_coding: "yolov8", also for YOLO11: in half strides from the cell's corner, with logits as confidences;
+            "yolo26": in strides from its point; or "decoded": in pixels, with probabilities, as Rockchip's are.
         oriented: there is an angle, which is (value - 0.25) * pi radians clockwise, as in YOLOv8 and YOLO11.
         angle_activation: "sigmoid" where that value is a logit, or "none"; or "radians" where the map is the angle.
     """
@@ -67,6 +70,7 @@ class Dfl(Head):
     num_masks: int = 0
     num_keypoints: int = 0
     keypoint_dims: int = 3
+    keypoint_coding: str = "yolov8"
     oriented: bool = False
     angle_activation: str = "sigmoid"
 
@@ -92,8 +96,12 @@ class Dfl(Head):
         options.choice("angle_activation", self.angle_activation, _ANGLES)
         if not self.oriented:
             self._refuse_unused("unless it is oriented", "angle_activation")
+        options.choice("keypoint_coding", self.keypoint_coding, _KEYPOINT_CODINGS)
+        if not self.num_keypoints:
+            self._refuse_unused("unless it has num_keypoints", "keypoint_coding")
         if self.bins is not None:
-            coder.weights_for("bins", 4 * options.whole("bins", self.bins, 1, inputs.MAX_ROWS))
+            self._set(bins=options.whole("bins", self.bins, 1, inputs.MAX_ROWS))
+            coder.weights_for("bins", 4 * self.bins)
         if self.padded and not (self.bins and self.num_classes):
             raise InputError("padded=True needs bins and num_classes, to tell the channels from the padding")
 
@@ -101,10 +109,15 @@ class Dfl(Head):
         sizes = anchors.map_sizes(self.input_size, self.strides)
         return Maps(sizes, anchors_per_cell=1, anchors_first=False, layout=self.layout, padded=self.padded, **parts)
 
+    def _points(self) -> Points:
+        if self.keypoint_coding == "decoded":
+            return Points("points", self.keypoint_dims)
+        scale, shift = (2, -self.cell_offset) if self.keypoint_coding == "yolov8" else (1, 0.0)
+        return Points("points", self.keypoint_dims, (scale, scale), shift, anchored=True, activation="sigmoid")
+
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
-        """The arguments are box logits, scores, extras and prototypes, of which all but the first may have no level."""
-        _, has_scores, has_extras, has_prototypes = map(bool, shapes)
-        sides, classes = {"box_logits": self.bins and 4 * self.bins}, {"classes": self.num_classes}
+        """All arguments but the first may have no level. The sums are described only to have their shapes checked."""
+        _, has_scores, has_sums, has_extras, has_prototypes = map(bool, shapes)
         extras = extra_parts.parts_of(self)
         if has_extras and not extras:
             raise InputError("extras must go with num_masks, num_keypoints or oriented, got a head with none of them")
@@ -112,47 +125,57 @@ class Dfl(Head):
             raise InputError(f"extras must be given, with {' and '.join(extras)} for each level; got None")
         if not (has_scores or self.bins or self.num_classes):
             raise InputError("one map for boxes and classes needs num_classes or bins, to tell them apart; got neither")
-        joined = sides if has_scores else sides | classes | ({} if has_extras else extras)
+        in_first_map = {"box_logits": 4 * self.bins if self.bins else None}
+        if not has_scores:
+            in_first_map["classes"] = self.num_classes
+        if not has_extras:
+            in_first_map |= extras
         strides = ", ".join(f"{stride:g}" for stride in self.strides)
+        hints = dict.fromkeys(
+            _ARGUMENTS, f". The cells follow from input_size={self.input_size} and strides=({strides})"
+        )
+        hints["sums"] = ". Any other third map of a level needs num_masks, num_keypoints or oriented"
         description = Description(
             {
-                "box_logits": self._maps(**joined),
-                "scores": self._maps(**classes) if has_scores else None,
+                "box_logits": self._maps(**in_first_map),
+                "scores": self._maps(classes=self.num_classes) if has_scores else None,
+                "sums": self._maps(sum=1) if has_sums else None,
                 "extras": self._maps(**extras) if has_extras else None,
                 "prototypes": None,
             },
             Scores("classes", self.activation),
             Boxes("box_logits", self._coder, self._cells),
-            hints=dict.fromkeys(
-                self._names(3), f". The cells follow from input_size={self.input_size} and strides=({strides})"
-            ),
+            hints=hints,
         )
-        points = Points("points", self.keypoint_dims, (2, 2), -self.cell_offset, anchored=True, activation="sigmoid")
-        return extra_parts.added(self, description, has_prototypes, points, _ANGLES[self.angle_activation])
+        angle = _ANGLES[self.angle_activation]
+        return extra_parts.described_with(self, description, has_prototypes, self._points(), angle)
 
     def _names(self, count: int) -> Sequence[str]:
-        return ("box_logits", "scores", "extras", "prototypes")[:count]
+        return _ARGUMENTS
 
     def _sorted_by_part(self, outputs: Sequence[Any]) -> tuple[Sequence[Any], ...]:
+        """The levels of each of `_ARGUMENTS`, from a runtime's list."""
+        levels, has_extras = len(self.strides), self.num_masks or self.num_keypoints or self.oriented
         maps, prototypes = (outputs[:-1], outputs[-1:]) if self.num_masks else (outputs, ())
-        has_extras = bool(self.num_masks or self.num_keypoints or self.oriented)
-        per_level, left_over = divmod(len(maps), len(self.strides))
-        if len(maps) == 1 or (per_level, left_over) == (1, 0):
-            return maps, (), (), prototypes
-        joined_extras = maps[-1:] if has_extras and left_over == 1 else ()
-        maps, extras_by_level = maps[: len(maps) - len(joined_extras)], has_extras and not joined_extras
-        if left_over != len(joined_extras) or not 1 <= per_level - extras_by_level <= 3:
+        if len(maps) in (1, levels):  # all parts are in one map
+            return maps, (), (), (), prototypes
+        extras: Sequence[Any] = ()
+        if has_extras and len(maps) % levels == 1:  # one tensor for all levels
+            maps, extras = maps[:-1], maps[-1:]
+            if self.keypoint_coding == "decoded" and getattr(extras[0], "ndim", 0) == 4:  # Rockchip's [B, K, D, N]
+                images, points, dims, cells = extras[0].shape
+                extras = [extras[0].reshape(images, points * dims, cells)]
+        per_level, left_over = divmod(len(maps), levels)
+        parts = [maps[first::per_level] for first in range(per_level)]
+        if has_extras and not extras and parts:
+            extras = parts.pop()
+        if left_over or not 1 <= len(parts) <= 3:
             raise InputError(
-                f"the outputs must be 1 to {3 + has_extras} maps for each of the {len(self.strides)} strides"
+                f"the outputs must be 1 to {4 if has_extras else 3} maps for each of the {levels} strides"
                 f"{', and then the prototypes' if self.num_masks else ''}; got {len(outputs)} in all"
             )
-        scores = maps[1::per_level] if per_level - extras_by_level > 1 else ()
-        return (
-            maps[::per_level],
-            scores,
-            maps[per_level - 1 :: per_level] if extras_by_level else joined_extras,
-            prototypes,
-        )
+        box_logits, scores, sums = [*parts, (), ()][:3]
+        return box_logits, scores, sums, extras, prototypes
 
     def __call__(
         self,
@@ -162,11 +185,13 @@ class Dfl(Head):
         extras: ArrayLike | None = None,
         prototypes: ArrayLike | None = None,
     ) -> list[Detections]:
-        if scores is None is extras and prototypes is None and isinstance(box_logits, list | tuple) and box_logits:
+        is_alone = scores is None and extras is None and prototypes is None
+        if is_alone and isinstance(box_logits, list | tuple) and box_logits and type(box_logits[0]) is not list:
             return self._run(*self._sorted_by_part(box_logits))
         return self._run(
             box_logits,
             () if scores is None else scores,
+            (),
             () if extras is None else extras,
             () if prototypes is None else prototypes,
         )

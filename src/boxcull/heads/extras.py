@@ -18,6 +18,8 @@ class _HeadWithExtras(Protocol):
     def oriented(self) -> bool: ...
     @property
     def input_size(self) -> Any: ...
+    @property
+    def layout(self) -> str | None: ...
 
 
 def checked_options(head: _HeadWithExtras) -> dict[str, Any]:
@@ -39,12 +41,12 @@ def parts_of(head: _HeadWithExtras) -> dict[str, int | None]:
     widths = {
         "coefficients": head.num_masks,
         "points": head.num_keypoints * head.keypoint_dims,
-        "angle": int(head.oriented),
+        "angle": 1 if head.oriented else 0,
     }
     return {part: width for part, width in widths.items() if width}
 
 
-def added(
+def described_with(
     head: _HeadWithExtras, description: Description, has_prototypes: bool, points: Points, angle: Angle
 ) -> Description:
     """`description` with whichever extras the head has."""
@@ -52,7 +54,7 @@ def added(
         got = "prototypes and num_masks=0" if has_prototypes else f"num_masks={head.num_masks} and no prototypes"
         raise InputError(f"prototypes must be given just where the head has num_masks, got {got}")
     if head.num_masks:
-        prototypes = Prototypes(getattr(head, "layout", None))
+        prototypes = Prototypes(head.layout)
         description = description._replace(
             tensors={**description.tensors, "prototypes": prototypes}, masks=Masks("coefficients", head.input_size)
         )

@@ -41,27 +41,25 @@ class _Faces(Head):
             sizes, anchors_per_cell=anchors_per_cell, anchors_first=False, layout=self.layout, padded=False, **parts
         )
 
-    def _run_by_part(self, arguments: tuple[Any, ...], parts: int) -> list[Detections]:
+    def _with_landmarks(self, description: Description, anchors_per_cell: int) -> Description:
+        if not self.num_keypoints:
+            return description
+        tensors = {**description.tensors, "landmarks": self._maps(anchors_per_cell, points=2 * self.num_keypoints)}
+        return description._replace(tensors=tensors, keypoints=Points("points", anchored=True))
+
+    def _run_by_part(self, arguments: Sequence[Any], parts: int) -> list[Detections]:
         """From an argument for each of `parts` and then the landmarks, or from one list of all their levels in turn."""
-        count, levels = parts + (1 if self.num_keypoints else 0), len(self.strides)
-        if len(arguments) == 1 and isinstance(outputs := arguments[0], list | tuple) and len(outputs) == count * levels:
-            arguments = tuple(
-                map(
-                    outputs.__getitem__,
-                    map(slice, range(0, len(outputs), levels), range(levels, len(outputs) + 1, levels)),
-                )
-            )
-        if len(arguments) != count:
-            got = (
-                f"a list of {len(arguments[0])}"
-                if len(arguments) == 1 and isinstance(arguments[0], list | tuple)
-                else len(arguments)
-            )
-            raise InputError(
-                f"with num_keypoints={self.num_keypoints}, this head must be called with {', '.join(self._names(count))}, "
-                f"or with one list of their {count * levels} maps; got {got}"
-            )
-        return self._run(*arguments)
+        count, levels = parts + 1 if self.num_keypoints else parts, len(self.strides)
+        if len(arguments) == count:
+            return self._run(*arguments)
+        is_one_list = len(arguments) == 1 and isinstance(arguments[0], list | tuple)
+        if is_one_list and len(arguments[0]) == count * levels:
+            return self._run(*[arguments[0][first : first + levels] for first in range(0, count * levels, levels)])
+        got = f"a list of {len(arguments[0])}" if is_one_list else len(arguments)
+        raise InputError(
+            f"with num_keypoints={self.num_keypoints}, this head must be called with {', '.join(self._names(count))}, "
+            f"or with one list of their {count * levels} maps; got {got}"
+        )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
@@ -90,14 +88,13 @@ class Scrfd(_Faces):
 
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
         count = self.anchors_per_cell
-        tensors = {"scores": self._maps(count, score=1), "distances": self._maps(count, sides=4)}
         cells = anchors.points(self.input_size, self.strides, offset=0).repeat(count, axis=0)
-        return Description(
-            tensors | ({"landmarks": self._maps(count, points=2 * self.num_keypoints)} if self.num_keypoints else {}),
+        description = Description(
+            {"scores": self._maps(count, score=1), "distances": self._maps(count, sides=4)},
             Scores("score", self.activation),
             Boxes("sides", coders.Distance(), cells, pixel_offset=1),
-            Points("points", anchored=True) if self.num_keypoints else None,
         )
+        return self._with_landmarks(description, count)
 
     def _names(self, count: int) -> Sequence[str]:
         return ("scores", "distances", "landmarks")[:count]
@@ -120,16 +117,9 @@ class YuNet(_Faces):
             "objectness": self._maps(1, objectness=1),
             "deltas": self._maps(1, box=4),
         }
-        return Description(
-            tensors | ({"landmarks": self._maps(1, points=2 * self.num_keypoints)} if self.num_keypoints else {}),
-            Scores("score", "sqrt", times="objectness"),
-            Boxes(
-                "box",
-                coders.CenterSize(anchor_format="cxcywh"),
-                anchors.points(self.input_size, self.strides, offset=0),
-            ),
-            Points("points", anchored=True) if self.num_keypoints else None,
-        )
+        cells = anchors.points(self.input_size, self.strides, offset=0)
+        boxes = Boxes("box", coders.CenterSize(anchor_format="cxcywh"), cells)
+        return self._with_landmarks(Description(tensors, Scores("score", "sqrt", times="objectness"), boxes), 1)
 
     def _names(self, count: int) -> Sequence[str]:
         return ("scores", "objectness", "deltas", "landmarks")[:count]

@@ -1,6 +1,7 @@
 """How the tensors of a call are to be read, told from their shapes; never guessed where two ways would do."""
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -35,7 +36,26 @@ def allowed_axes(layout: Any) -> tuple[int, ...]:
 
 
 def listed(shapes: Sequence[Sequence[Any]]) -> str:
-    return ", ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes)
+    return ", ".join(f"[{', '.join(map(str, shape))}]" for shape in shapes) or "no tensor"
+
+
+def torch_as_arrays(arguments: Sequence[Any]) -> list[Any] | None:
+    """`arguments` with their torch tensors as arrays; None if there are none, or if one needs the whole input gate.
+
+    It makes no call of its own, where the gate would make several for each tensor.
+    """
+    tensor_type, has_torch, arrays = getattr(sys.modules.get("torch"), "Tensor", ()), False, []
+    for argument in arguments:
+        is_list = type(argument) in (list, tuple)
+        levels = list(argument) if is_list else [argument]
+        for at, level in enumerate(levels):
+            if isinstance(level, tensor_type):
+                try:
+                    levels[at], has_torch = levels[at].numpy(force=True), True
+                except (RuntimeError, TypeError):
+                    return None
+        arrays.append(type(argument)(levels) if is_list else levels[0])
+    return arrays if has_torch else None
 
 
 def raw_levels(name: str, value: ArrayLike) -> list[Raw]:
@@ -55,38 +75,37 @@ def raw_levels(name: str, value: ArrayLike) -> list[Raw]:
 def _rows_per_cell(spec: Rows | Maps, cells: list[Shape]) -> int | None:
     """How many rows each of the levels' `cells` must hold to fit, or None if they cannot."""
     if isinstance(spec, Rows):
-        are_rows = all(len(level) == 1 for level in cells)
-        return (
-            1
-            if are_rows and (len(cells) == 1 if spec.count is None else sum(map(math.prod, cells)) == spec.count)
-            else None
-        )
+        if any(len(level) != 1 for level in cells):
+            return None
+        fits = len(cells) == 1 if spec.count is None else sum(map(math.prod, cells)) == spec.count
+        return 1 if fits else None
     count = spec.anchors_per_cell
-    if cells == [(count * sum(map(math.prod, spec.sizes)),)]:
+    if cells == [(count * sum(map(math.prod, spec.sizes)),)]:  # all levels as one tensor of rows
         return 1
-    if len(cells) != len(spec.sizes):
-        return None
-    pairs = list(zip(cells, map(tuple, spec.sizes), strict=True))
-    if all(level in (size, (math.prod(size),)) for level, size in pairs):
+    if _are_maps_of(cells, spec.sizes):
         return count
-    with_anchors = [(level, (count, *size) if spec.anchors_first else (*size, count)) for level, size in pairs]
-    return 1 if all(level in (size, (math.prod(size),)) for level, size in with_anchors) else None
+    with_anchor_axis = [(count, *size) if spec.anchors_first else (*size, count) for size in spec.sizes]
+    return 1 if _are_maps_of(cells, with_anchor_axis) else None
+
+
+def _are_maps_of(cells: Sequence[Shape], sizes: Sequence[Shape]) -> bool:
+    """Each may be flattened."""
+    return len(cells) == len(sizes) and all(
+        level in (size, (math.prod(size),)) for level, size in zip(cells, sizes, strict=True)
+    )
 
 
 def _reading(spec: Rows | Maps, shapes: Sequence[Shape], axis: int, batched: bool) -> Reading | None:
-    whole = [shape if batched else (1, *shape) for shape in shapes]
-    if any(len(shape) < 3 for shape in whole) or not whole or len({(shape[0], shape[axis]) for shape in whole}) > 1:
+    shapes = [shape if batched else (1, *shape) for shape in shapes]
+    if any(len(shape) < 3 for shape in shapes) or len({(shape[0], shape[axis]) for shape in shapes}) != 1:
         return None
-    cells, columns = [shape[1:-1] if axis == LAST else shape[2:] for shape in whole], whole[0][axis]
-    per_cell = _rows_per_cell(spec, cells)
-    if per_cell is None:
+    images, columns = shapes[0][0], shapes[0][axis]
+    cells = [shape[1:-1] if axis == LAST else shape[2:] for shape in shapes]
+    if (per_cell := _rows_per_cell(spec, cells)) is None:
         return None
-    known, has_rest = sum(width or 0 for width in spec.parts.values()), None in spec.parts.values()
-    width = columns // per_cell if has_rest else known
-    fits = width > known if has_rest else True
-    if not fits or not (columns >= per_cell * width if spec.padded else columns == per_cell * width):
-        return None
-    return Reading(axis, batched, whole[0][0], per_cell * sum(map(math.prod, cells)), width, per_cell)
+    width = max(columns // per_cell, spec.known_width + 1) if spec.has_rest else spec.known_width
+    fits = columns >= per_cell * width if spec.padded else columns == per_cell * width
+    return Reading(axis, batched, images, per_cell * sum(map(math.prod, cells)), width, per_cell) if fits else None
 
 
 def _readings(spec: Rows | Maps, shapes: Sequence[Shape]) -> list[Reading]:
@@ -99,7 +118,7 @@ def _readings(spec: Rows | Maps, shapes: Sequence[Shape]) -> list[Reading]:
 
 def _misfit(name: str, spec: Rows | Maps, shapes: Sequence[Shape], hint: str, rows: int | None = None) -> InputError:
     per_cell = spec.anchors_per_cell if isinstance(spec, Maps) else 1
-    columns = "K" if None in spec.parts.values() else per_cell * sum(width or 0 for width in spec.parts.values())
+    columns = "K" if spec.has_rest else per_cell * spec.known_width
     levels: Sequence[Sequence[Any]] = [(rows or getattr(spec, "count", None) or "N",)]
     if isinstance(spec, Maps):
         is_joined = len(shapes) == 1 < len(spec.sizes) and per_cell == 1
@@ -126,8 +145,8 @@ def readings_of(
 ) -> dict[str, Reading]:
     """The reading of each argument. One that fits either way follows another that does not."""
     fitting = {name: _readings(spec, shapes[name]) for name, spec in specs.items()}
-    counts = ({reading.rows for reading in readings} for readings in fitting.values())
-    rows = next((count.pop() for count in counts if len(count) == 1), None)
+    row_counts = ({reading.rows for reading in readings} for readings in fitting.values())
+    rows = next((counts.pop() for counts in row_counts if len(counts) == 1), None)  # by the first that is sure of it
     for name, readings in fitting.items():
         readings[:] = [reading for reading in readings if rows in (None, reading.rows)]
         if not readings:
@@ -148,8 +167,10 @@ def prototype_axis(
     name: str, shapes: Sequence[Shape], images: int, count: int, size: tuple[int, int], layout: Any
 ) -> int:
     """The axis, counted from the end, on which prototypes have their `count` channels."""
-    shape = shapes[0] if len(shapes[0]) != 3 else (1, *shapes[0])
-    fitting = [axis for axis in (-3, -1) if len(shapes) == 1 and len(shape) == 4 and shape[axis] == count]
+    shape = shapes[0] if len(shapes) == 1 else ()
+    if len(shape) == 3:
+        shape = (1, *shape)
+    fitting = [axis for axis in (-3, -1) if len(shape) == 4 and shape[axis] == count]
     if not fitting or shape[0] != images or 0 in shape[1:]:
         raise InputError(
             f"{name} must have shape [{images}, {count}, h, w] or [{images}, h, w, {count}], got {listed(shapes)}"
@@ -157,9 +178,8 @@ def prototype_axis(
     if len(fitting) > 1:  # a map covers the input, so it has the input's proportions
         sides = {-3: shape[2:], -1: shape[1:3]}
         proportional = [axis for axis in fitting if sides[axis][0] * size[1] == sides[axis][1] * size[0]]
-        fitting = (
-            proportional if len(proportional) == 1 else [-1 if axis == LAST else -3 for axis in allowed_axes(layout)]
-        )
+        allowed = [-1 if axis == LAST else -3 for axis in allowed_axes(layout)]
+        fitting = proportional if len(proportional) == 1 else allowed
     if len(fitting) > 1:
         raise _ambiguous(name, shapes)
     return fitting[0]

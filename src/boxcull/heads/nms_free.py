@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import ClassVar
 
 from boxcull._checks import options, rules
 from boxcull._checks.arrays import ArrayLike
@@ -9,7 +10,7 @@ from boxcull.detections import Detections
 from boxcull.heads import extras
 from boxcull.heads.base import Head
 from boxcull.heads.description import Angle, Boxes, Description, Points, Rows, Scores
-from boxcull.heads.layout import Shape
+from boxcull.heads.layout import Shape, allowed_axes
 from boxcull.heads.yolov8 import pixels_per_unit, what_would_fit
 
 
@@ -28,6 +29,7 @@ class YoloNmsFree(Head):
         box_format: of the rows. By default "xyxy", or with an angle "cxcywh", as Ultralytics has them.
         num_masks, num_keypoints, keypoint_dims: as in `YoloV8Seg` and `YoloV8Pose`; 0 for none.
         oriented: the last column is an angle, as in `YoloV8Obb`.
+        layout: of the prototypes, "channels_first" or "channels_last"; needed only where their shape fits both.
     """
 
     num_classes: int
@@ -38,12 +40,18 @@ class YoloNmsFree(Head):
     num_keypoints: int = 0
     keypoint_dims: int = 3
     oriented: bool = False
+    layout: str | None = None
+
+    _OLD_PICKLE_OPTIONS: ClassVar[tuple[str, ...]] = "num_classes", "input_size", "normalized"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set_num_classes(self.num_classes)
         self._refuse_unused("whose rows are finished", "iou_threshold", "multi_label", "class_agnostic")
         self._set(**extras.checked_options(self))
+        allowed_axes(self.layout)
+        if not self.num_masks:
+            self._refuse_unused("unless it has num_masks", "layout")
         if self.input_size is not None or self.num_masks:
             self._set(input_size=options.image_size("input_size", self.input_size))
         if self.box_format is not None:
@@ -53,16 +61,16 @@ class YoloNmsFree(Head):
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
         unit, parts = pixels_per_unit(self.normalized, self.input_size), extras.parts_of(self)
         rows = Rows(layout="channels_last", padded=False, box=4, score=1, label=1, **parts)
+        hint = ". Columns past the sixth need num_masks, num_keypoints or oriented"
         description = Description(
             {"output": rows},
             Scores("score", labels="label", num_labels=self.num_classes),
             Boxes("box", box_format=self.box_format or ("cxcywh" if self.oriented else "xyxy"), scale=unit),
             suppress=None,
-            hints={"output": what_would_fit(shapes[0][0], self.num_classes)},
+            hints={"output": hint + what_would_fit(shapes[0], self.num_classes)},
         )
-        return extras.added(
-            self, description, len(shapes) > 1, Points("points", self.keypoint_dims, unit), Angle("angle")
-        )
+        points, has_prototypes = Points("points", self.keypoint_dims, unit), len(shapes) > 1
+        return extras.described_with(self, description, has_prototypes, points, Angle("angle"))
 
     def _names(self, count: int) -> Sequence[str]:
         return ("output", "prototypes")[:count]

@@ -56,7 +56,7 @@ class Rcnn(Head):
         )
 
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
-        (rows,) = {shape[1] for shape in shapes[0]}
+        rows = shapes[0][0][1]
         hint = ": a row for each proposal"
         return Description(
             {
@@ -75,8 +75,12 @@ class Rcnn(Head):
     def __call__(
         self, proposals: ArrayLike | Sequence[Detections], deltas: ArrayLike, scores: ArrayLike
     ) -> list[Detections]:
-        if isinstance(proposals, list | tuple) and len((scores := inputs.raw_tensor("scores", scores)).shape) == 2:
-            return self._in_turn(proposals, inputs.raw_tensor("deltas", deltas), scores)
+        if arrays := layouts.torch_as_arrays((proposals, deltas, scores)):
+            proposals, deltas, scores = arrays
+        if isinstance(proposals, list | tuple):
+            scores = inputs.raw_tensor("scores", scores)
+            if len(scores.shape) == 2:
+                return self._in_turn(proposals, inputs.raw_tensor("deltas", deltas), scores)
         boxes = inputs.box_array("proposals", proposals)
         if boxes.ndim != 3:
             raise inputs.wrong_shape("proposals", "[B, N, 4], or be a list of [N, 4]", boxes.shape)
@@ -96,7 +100,8 @@ class Rcnn(Head):
         batch: list[Detections] = []
         first = 0
         for boxes in images:
-            some = slice(first, first := first + len(boxes))
+            some = slice(first, first + len(boxes))
+            first = some.stop
             batch += self._run(
                 self.coder.prepared(boxes)[None],
                 _as_image(deltas, some),

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from boxcull import coders
-from boxcull._checks import options
+from boxcull._checks import options, rules
 from boxcull._checks.arrays import ArrayLike
 from boxcull.detections import Detections
 from boxcull.errors import InputError
@@ -14,7 +14,7 @@ from boxcull.heads import layout as layouts
 from boxcull.heads.base import Head
 from boxcull.heads.description import Boxes, Description, Maps, Scores
 from boxcull.heads.layout import Shape
-from boxcull.heads.translation import PER_CLASS_ACTIVATIONS, own_copy
+from boxcull.heads.translation import PER_CLASS_ACTIVATIONS, frozen_copy
 
 
 def checked_coder(coder: object) -> coders.CenterSize:
@@ -53,17 +53,18 @@ class Rpn(Head):
 
     _boxes: Boxes = dataclasses.field(init=False, repr=False)
 
+    _OLD_PICKLE_OPTIONS = "anchors", "input_size", "activation", "pre_nms_top_k", "min_size", "coder", "layout"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         layouts.allowed_axes(self.layout)
         options.choice("activation", self.activation, PER_CLASS_ACTIVATIONS)
-        options.score_thresholds(self.score_threshold or 0.0, 1)
+        rules.class_thresholds(self.score_threshold, self.classes, 1)
         options.limit("pre_nms_top_k", self.pre_nms_top_k)
-        levels = tuple(own_copy("anchors", level) for level in layouts.raw_levels("anchors", self.anchors))
-        if any(level.ndim != 4 for level in levels) or len({level.shape[2] for level in levels}) > 1:
-            raise InputError(
-                f"anchors must be [H, W, A, 4] per level, with one A; got {layouts.listed([level.shape for level in levels])}"
-            )
+        levels = tuple(frozen_copy("anchors", level) for level in layouts.raw_levels("anchors", self.anchors))
+        if any(level.ndim != 4 for level in levels) or len({level.shape[2] for level in levels}) != 1:
+            came = layouts.listed([level.shape for level in levels])
+            raise InputError(f"anchors must be [H, W, A, 4] per level, with one A; got {came}")
         coder, size = checked_coder(self.coder), options.image_size("input_size", self.input_size)
         self._set(anchors=levels, input_size=size, min_size=options.number("min_size", self.min_size, 0))
         rows = np.concatenate([level.reshape(-1, 4) for level in levels])

@@ -11,7 +11,7 @@ from boxcull.errors import InputError
 from boxcull.heads.base import Head
 from boxcull.heads.description import Boxes, Description, Points, Rows, Scores
 from boxcull.heads.layout import Shape
-from boxcull.heads.translation import ACTIVATIONS, BACKGROUNDS, own_copy
+from boxcull.heads.translation import ACTIVATIONS, BACKGROUNDS, frozen_copy
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,7 +54,7 @@ class Ssd(Head):
         options.choice("activation", self.activation, ACTIVATIONS)
         options.choice("background", self.background, BACKGROUNDS)
         self._set(
-            anchors=own_copy("anchors", self.anchors).reshape(-1, 4),
+            anchors=frozen_copy("anchors", self.anchors).reshape(-1, 4),
             variances=options.sequence("variances", self.variances, options.positive, 4),
             num_keypoints=options.whole("num_keypoints", self.num_keypoints),
         )
@@ -77,6 +77,7 @@ class Ssd(Head):
 
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
         count, points = len(self.anchors), {"points": 2 * self.num_keypoints} if self.num_keypoints else {}
+        scale = self.variances[0], self.variances[1]
         hint = ": a row for each anchor, whole or as a list of levels"
         return Description(
             {
@@ -85,9 +86,7 @@ class Ssd(Head):
             },
             Scores("classes", self.activation, background=self.background),
             self._boxes,
-            Points("points", 2, (self.variances[0], self.variances[1]), anchored=True, order=self.delta_order[:2])
-            if points
-            else None,
+            Points("points", 2, scale, anchored=True, order=self.delta_order[:2]) if points else None,
             hints={"deltas": f"{hint}. The columns are the box and num_keypoints={self.num_keypoints}", "scores": hint},
         )
 

@@ -25,7 +25,7 @@ SUPPRESSIONS = {
 }
 
 
-def own_copy(name: str, value: ArrayLike) -> np.ndarray:
+def frozen_copy(name: str, value: ArrayLike) -> np.ndarray:
     """Finite boxes [..., 4] that the caller can no longer change."""
     boxes = np.array(inputs.box_array(name, value), order="C")
     if not np.isfinite(boxes).all():
@@ -42,21 +42,6 @@ def _require_kind(name: str, value: Any, *kinds: type | None) -> None:
         raise InputError(f"{name} must be {expected}, got {repr(value)[:80]}")
 
 
-def _check_tensor(name: str, spec: Rows | Maps) -> None:
-    layout.allowed_axes(spec.layout)
-    for part, width in spec.parts.items():
-        options.limit(f"the width of {part}", width, 1)
-    rests = [part for part, width in spec.parts.items() if width is None]
-    if not spec.parts or len(rests) > (0 if options.flag("padded", spec.padded) else 1):
-        raise InputError(f"{name} must have parts, and widths for all but one; for all if it is padded. Got {spec!r}")
-    if isinstance(spec, Rows):
-        options.limit("count", spec.count)
-    else:
-        options.sequence("sizes", spec.sizes, options.image_size)
-        options.whole("anchors_per_cell", spec.anchors_per_cell, 1, settings.MAX_ROWS)
-        options.flag("anchors_first", spec.anchors_first)
-
-
 def check(description: Description) -> None:
     """Refuse a description that no call could fit, or that says something which would be ignored."""
     tensors, scores, boxes, keypoints, masks, angle, suppress, _ = description
@@ -68,14 +53,17 @@ def check(description: Description) -> None:
     _require_kind("angle", angle, Angle, None)
     parts: list[str] = []
     for name, spec in tensors.items():
+        _require_kind("each key of tensors", name, str)
         _require_kind(f"tensors[{name!r}]", spec, Rows, Maps, Prototypes, None)
+        if spec is not None:
+            layout.allowed_axes(spec.layout)
         if isinstance(spec, Rows | Maps):
-            _check_tensor(name, spec)
             parts += spec.parts
     if repeated := [part for part in parts if parts.count(part) > 1]:
         raise InputError(f"each part must have a name of its own, got {repeated[0]!r} twice")
-    named = [scores.times, scores.labels, boxes.anchors if isinstance(boxes.anchors, str) else None]
-    for part in [*filter(None, named), *(each.part for each in (scores, boxes, keypoints, masks, angle) if each)]:
+    used = [each.part for each in (scores, boxes, keypoints, masks, angle) if each is not None]
+    used += [part for part in (scores.times, scores.labels) if part is not None]
+    for part in [*used, boxes.anchors] if isinstance(boxes.anchors, str) else used:
         options.choice("a part", part, dict.fromkeys(parts))
     if sum(isinstance(spec, Prototypes) for spec in tensors.values()) != (1 if masks else 0):
         raise InputError("masks must go with exactly one Prototypes among the tensors, and Prototypes with masks")
@@ -88,6 +76,25 @@ def check(description: Description) -> None:
     _check_scores(scores)
     decoding_of(boxes, angle)
     point_coding_of(keypoints, boxes)
+    _check_boxes(description)
+
+
+def _check_boxes(description: Description) -> None:
+    """The options of `Boxes` that only the rest of a description gives a meaning."""
+    boxes, keypoints = description.boxes, description.keypoints
+    if boxes.coder is None and not (keypoints and keypoints.anchored):
+        _refuse_unused(boxes, "without a coder or anchored keypoints", "anchors")
+    if not description.suppress and not boxes.min_size:
+        _refuse_unused(boxes, "without suppression or min_size", "pixel_offset")
+    if description.angle and boxes.clip is not None:
+        raise InputError(f"clip must be None with an angle, got {boxes.clip!r}")
+    if keypoints and keypoints.dims == 2:
+        _refuse_unused(keypoints, "with dims=2", "activation")
+    if isinstance(coder := boxes.coder, coders.CenterSize):
+        if coder.variances or coder.weights:
+            _refuse_unused(boxes, "beside a coder's variances or weights", "factors")
+        if isinstance(boxes.anchors, str):
+            options.choice("with anchors in a part, anchor_format", coder.anchor_format, {"xyxy": 0, "cxcywh": 0})
 
 
 def _check_scores(scores: Scores) -> None:
@@ -113,13 +120,13 @@ def _is_sigmoid(activation: Any) -> bool:
     return options.choice("activation", activation, PER_CLASS_ACTIVATIONS) == settings.SIGMOID
 
 
-def _refuse_unused(boxes: Boxes, *names: str) -> None:
+def _refuse_unused(record: Boxes | Points, reason: str, *names: str) -> None:
     for name in names:
-        value, default = getattr(boxes, name), Boxes._field_defaults[name]
-        if value is not None if default is None else not np.array_equal(value, default):
-            raise InputError(
-                f"{name} of Boxes has no effect with the coder {type(boxes.coder).__name__}, got {repr(value)[:80]}"
-            )
+        value, default = getattr(record, name), record._field_defaults[name]
+        if isinstance(default, tuple):
+            value = _pair(name, value)
+        if not (isinstance(value, type(default)) and value == default):
+            raise InputError(f"{name} of {type(record).__name__} has no effect {reason}, got {repr(value)[:80]}")
 
 
 def decoding_of(boxes: Boxes, angle: Angle | None) -> Decoding:
@@ -136,22 +143,22 @@ def decoding_of(boxes: Boxes, angle: Angle | None) -> Decoding:
     if pixel_offset_of(boxes) and angle:
         raise InputError("pixel_offset must be 0 with an angle, got 1")
     if coder is None:
-        _refuse_unused(boxes, "factors", "activation", "clip")
+        _refuse_unused(boxes, "without a coder", "factors", "activation", "clip")
         in_format = options.choice("box_format", boxes.box_format, rules.BOX_FORMATS)
         x_scale, y_scale = _pair("scale", boxes.scale)
         swaps = boxes.box_format == "yxyx"
         scales = (y_scale, x_scale) if swaps else (x_scale, y_scale)
         return decoding._replace(reformatting=Reformatting(in_format, out_format, swaps, *scales))
-    _refuse_unused(boxes, "box_format", "scale")
+    _refuse_unused(boxes, "with a coder", "box_format", "scale")
     if boxes.anchors is None:
         raise InputError("anchors must be given to go with a coder, got None")
     if isinstance(coder, coders.Distance):
-        _refuse_unused(boxes, "factors", "activation", "clip")
+        _refuse_unused(boxes, "with a Distance", "factors", "activation", "clip")
         return decoding._replace(coder=settings.DISTANCE_CODER)
     if isinstance(coder, coders.CenterSize):
         coding = coder.settings() if boxes.clip is None else coder.clipping_to(options.image_size("clip", boxes.clip))
     elif isinstance(coder, str) and coder == "yolov5":
-        _refuse_unused(boxes, "clip")
+        _refuse_unused(boxes, 'with "yolov5"', "clip")
         coding = Coding(size_code=settings.YOLOV5_SIZE)
     else:
         raise InputError(

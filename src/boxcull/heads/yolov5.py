@@ -48,6 +48,8 @@ class YoloV5(Head):
 
     _boxes: Boxes = dataclasses.field(init=False, repr=False)
 
+    _OLD_PICKLE_OPTIONS = "num_classes", "anchors", "activation", "strides", "input_size", "normalized", "layout"
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self._set_num_classes(self.num_classes)
@@ -90,7 +92,8 @@ class YoloV5(Head):
     def _boxes_of_maps(self) -> Boxes:
         """Each cell is an anchor one stride wide, and its true anchor's size is a factor on the deltas."""
         options.choice("activation", self.activation, PER_CLASS_ACTIVATIONS)
-        assert self.input_size is not None and self.activation is not None
+        assert self.input_size is not None
+        assert self.activation is not None
         cells, factors = [], []
         for stride, sizes in zip(self.strides, np.reshape(self.anchors, (len(self.strides), -1, 2)), strict=True):
             level = anchor_grids.points(self.input_size, [stride], offset=0)
@@ -102,12 +105,12 @@ class YoloV5(Head):
         (levels,), parts = shapes, {"box": 4, "objectness": 1, "classes": self.num_classes}
         scores, columns = Scores("classes", self.activation or "none", times="objectness"), 5 + self.num_classes
         if self.anchors is None:
-            if len(levels) > 1 or len(levels[0]) > 3:
+            if len(levels) != 1 or len(levels[0]) > 3:
                 raise InputError(
                     f"output must be one tensor [B, N, {columns}], got {layouts.listed(levels)}: "
                     "for raw maps, give the head anchors, activation and input_size"
                 )
-            hint = what_would_fit(levels[0], self.num_classes)
+            hint = what_would_fit(levels, self.num_classes)
             return Description(
                 {"output": Rows(layout=self.layout, padded=self.padded, **parts)},
                 scores,
@@ -116,11 +119,12 @@ class YoloV5(Head):
             )
         assert self.input_size is not None
         count, sizes = len(self.anchors[0]) // 2, anchor_grids.map_sizes(self.input_size, self.strides)
+        has_anchor_axis = any(len(level) == 5 for level in levels)  # which leaves no doubt about the layout
         maps = Maps(
             sizes,
             anchors_per_cell=count,
             anchors_first=True,
-            layout=None if len(levels[0]) == 5 else self.layout,
+            layout=None if has_anchor_axis else self.layout,
             padded=self.padded,
             **parts,
         )

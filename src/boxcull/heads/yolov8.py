@@ -23,9 +23,9 @@ def pixels_per_unit(normalized: Any, input_size: tuple[int, int] | None) -> tupl
     return input_size[1], input_size[0]
 
 
-def what_would_fit(shape: Shape, num_classes: int) -> str:
+def what_would_fit(shapes: Sequence[Shape], num_classes: int) -> str:
     """A hint for a tensor of the YOLO family that has the wrong number of columns."""
-    columns = min(shape[1:]) if len(shape) == 3 else 0
+    columns = min(shapes[0][1:]) if shapes and len(shapes[0]) == 3 else 0
     extra = columns - 4 - num_classes
     fits = {
         f"YoloV8(num_classes={columns - 4})": columns > 4,
@@ -41,7 +41,7 @@ def what_would_fit(shape: Shape, num_classes: int) -> str:
 
 @dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
 class YoloV8Family(Head):
-    """What YOLOv8's tasks share: rows of cxcywh and class probabilities, and then each task's own columns."""
+    """What YOLOv8's tasks share: rows of cxcywh and class probabilities, and then each task's columns."""
 
     num_classes: int
     input_size: tuple[int, int] | None = None
@@ -63,7 +63,7 @@ class YoloV8Family(Head):
             {"output": Rows(box=4, classes=self.num_classes, **extras, layout=self.layout)},
             Scores("classes"),
             Boxes("box", box_format="cxcywh", scale=self._unit),
-            hints={"output": what_would_fit(shapes[0], self.num_classes)},
+            hints={"output": what_would_fit(shapes, self.num_classes)},
         )
 
 

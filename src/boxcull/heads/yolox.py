@@ -47,13 +47,12 @@ class YoloX(Head):
         self._set(_cells=anchors.points(self.input_size, self.strides, offset=0))
 
     def _describe(self, *shapes: Sequence[Shape]) -> Description:
+        hint = f". The rows follow from input_size={self.input_size} and strides, the columns from 5 + num_classes"
         return Description(
             {"output": Rows(len(self._cells), offsets=4, objectness=1, classes=self.num_classes, layout=self.layout)},
             Scores("classes", times="objectness"),
             Boxes("offsets", coders.CenterSize(anchor_format="cxcywh"), self._cells),
-            hints={
-                "output": f". The rows follow from input_size={self.input_size} and strides, the columns from 5 + num_classes"
-            },
+            hints={"output": hint},
         )
 
     def __call__(self, output: ArrayLike) -> list[Detections]:
