@@ -62,6 +62,25 @@ def test_tensorrts_nodes(tmp_path, kind, settings):
     assert rows == sorted(np.column_stack((labels[0], scores[0], boxes[0]))[: count.item()].tolist())
 
 
+@pytest.mark.parametrize("threshold", [0.3, 0.5, 0.7, 0.9])
+@pytest.mark.parametrize("logits", [0, 1])
+def test_efficient_nms_at_its_threshold_and_with_a_nan(tmp_path, threshold, logits):
+    share = np.float32(threshold)
+    edge = np.log(share / (1 - share)) if logits else share
+    under, over = np.nextafter(edge, np.float32(-9)), np.nextafter(edge, np.float32(9))
+    scores = np.float32([[[under, -9], [edge, -9], [over, -9], [np.nan, -9], [np.nan, edge + 0.05]]])
+    boxes = np.float32([[[12 * row, 0, 12 * row + 9, 9] for row in range(5)]])
+    settings = {"score_threshold": threshold, "iou_threshold": 0.5, "max_output_boxes": 9, "score_activation": logits}
+    tail = node("EfficientNMS_TRT", PADDED, domain="TRT", **settings)
+    path = models.onnx_model(tmp_path / "m.onnx", {"boxes": boxes, "scores": scores}, inputs=PADDLE_INPUTS, **tail)
+
+    found = bc.Detector(path, preset="ppyoloe")(PHOTO)
+    count, *padded = bc.compat.tensorrt.efficient_nms(boxes, scores, **settings)
+    for ours, theirs in zip((found.boxes, found.scores, found.labels), padded, strict=True):
+        np.testing.assert_array_equal(ours, theirs[0, : count.item()])
+    assert found.indices.tolist() == [4, 2, 1]
+
+
 @pytest.mark.parametrize("plus_one", [False, True])
 def test_the_standard_node_of_a_paddle_export(tmp_path, plus_one):
     make = helper.make_node

@@ -199,3 +199,9 @@ def test_oriented_boxes_are_suppressed_as_polygons():
     assert (corners[1] > corners[0]).all()  # the model's angle turns x towards y
     with pytest.raises(bc.InputError, match="row 3 of image 0"):
         YoloV8Obb(num_classes=1)(output)
+
+
+def test_a_dropped_finished_row_does_not_count_towards_the_limit():
+    rows = np.float32([[[0, 0, np.nan, 1, 0.9, 0], [0, 0, 1, 1, 0.8, 1], [0, 0, 1, 1, 0.7, 2]]])
+    (found,) = bc.heads.YoloNmsFree(num_classes=3, max_detections=2, on_invalid="drop")(rows)
+    assert found.labels.tolist() == [1, 2]

@@ -66,3 +66,24 @@ def mask_logits(coefficients, prototypes, size):
         weights = np.stack([np.interp(positions, np.arange(cells), unit) for unit in np.eye(cells)])
         logits = np.moveaxis(np.moveaxis(logits, axis, -1) @ weights, -1, axis)
     return logits
+
+
+def turned(boxes, degrees, pivots=None):
+    """cxcywhr from xyxy. With `pivots`, each centre turns about its pivot too."""
+    boxes = center_size(boxes)
+    if pivots is not None:
+        shifts = (boxes[..., :2] - pivots) @ [1, 1j] * np.exp(-1j * np.radians(degrees))  # y points down
+        boxes[..., :2] = pivots + np.stack([shifts.real, shifts.imag], axis=-1)
+    return np.concatenate([boxes, degrees[..., None]], axis=-1)
+
+
+def keypoints(values, dims, scale=1.0, origin=0.0, activate=lambda confidences: confidences):
+    """[..., N, K, dims] from [..., N, K * dims]. `scale` and `origin` are x and y, for all rows or for each."""
+    points = values.astype(float).reshape(*values.shape[:-1], -1, dims)
+    scale, origin = (np.asarray(each)[:, None] if np.ndim(each) == 2 else each for each in (scale, origin))
+    return np.concatenate([points[..., :2] * scale + origin, activate(points[..., 2:])], axis=-1)
+
+
+def labelled(scores, labels, count):
+    """[..., N, count] with each row's score under its label, and NaN under the others."""
+    return np.where(labels.round()[..., None] == np.arange(count), scores[..., None], np.nan)
