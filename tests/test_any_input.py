@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import boxcull as bc
-from boxcull.compat import acl, onnx, opencv, paddle, tensorflow, tensorrt, tflite, torchvision
+from boxcull.compat import acl, onnx, opencv, paddle, tensorflow, tensorrt, tflite, torchvision, ultralytics
 from tests.compat.test_postprocess import OPTIONS as POSTPROCESS
 from tests.reference import suppression as reference
 from tests.support import strategies as some
@@ -29,6 +29,24 @@ def built(kind, *tensors):
 
 def method_of(kind, method, *arguments):
     return built(lambda **options: getattr(kind(**options), method), *arguments)
+
+
+def custom_head(rows, maps, count, width, padded, sizes, anchors_per_cell, layout, angle, masks, suppress, **fields):
+    """Each of `fields` goes to the first record that has it."""
+
+    def record(kind, *part):
+        return kind(*part, **{name: fields.pop(name) for name in kind._fields if name in fields})
+
+    tensors = {
+        "rows": heads.Rows(count, box=4, gate=1, points=width, padded=padded),
+        "maps": heads.Maps(sizes, anchors_per_cell=anchors_per_cell, layout=layout, classes=None),
+    }
+    parts = {
+        "scores": record(heads.Scores),
+        "boxes": record(heads.Boxes, "box"),
+        "keypoints": record(heads.Points, "points"),
+    }
+    return heads.Custom(tensors=tensors, **parts, angle=angle, masks=masks, suppress=suppress)(rows, maps)
 
 
 # A tuple of integers stands for an array of that shape.
@@ -136,6 +154,144 @@ CALLS = {
             "min_size": 1,
         },
     ),
+    "YoloNmsFree with masks": (
+        built(heads.YoloNmsFree, "output", "maps"),
+        {
+            "output": (2, N, 8),
+            "maps": (2, 2, 5, 5),
+            "num_classes": 99,
+            "num_masks": 2,
+            "input_size": 20,
+            "layout": None,
+        },
+    ),
+    "YoloNmsFree with keypoints": (
+        built(heads.YoloNmsFree, "output"),
+        {
+            "output": (2, N, 9),
+            "num_classes": 99,
+            "num_keypoints": 1,
+            "keypoint_dims": 2,
+            "oriented": True,
+            "box_format": "xywh",
+        },
+    ),
+    "Dfl joined": (
+        built(heads.Dfl, "output"),
+        {
+            "output": (2, 16, 4, 8),
+            "activation": "sigmoid",
+            "num_classes": 2,
+            "bins": 2,
+            "padded": True,
+            "oriented": True,
+            "angle_activation": "none",
+            "num_keypoints": 1,
+            "keypoint_coding": "yolo26",
+            **GRID,
+        },
+    ),
+    "Dfl outputs": (
+        lambda sides, scores, sums, extras, maps, **options: heads.Dfl(**options)([sides, scores, sums, extras, maps]),
+        {
+            "sides": (2, 8, 4, 8),
+            "scores": (2, 3, 4, 8),
+            "sums": (2, 1, 4, 8),
+            "extras": (2, 2, 4, 8),
+            "maps": (2, 2, 5, 5),
+            "activation": "sigmoid",
+            "num_masks": 2,
+            **GRID,
+        },
+    ),
+    "Detr": (
+        built(heads.Detr, "boxes", "logits"),
+        {
+            "boxes": BATCH,
+            "logits": (2, N, 3),
+            "num_classes": 2,
+            "input_size": 8,
+            "activation": "softmax",
+            "multi_label": True,
+        },
+    ),
+    "Scrfd": (
+        built(heads.Scrfd, "scores", "sides", "points"),
+        {
+            "scores": (2, 2, 4, 8),
+            "sides": (2, 2 * N, 4),
+            "points": (2, 2 * N, 10),
+            "anchors_per_cell": 2,
+            "num_keypoints": 5,
+            **GRID,
+        },
+    ),
+    "YuNet": (
+        built(heads.YuNet, "scores", "objectness", "deltas"),
+        {"scores": (2, N, 1), "objectness": (2, N, 1), "deltas": BATCH, "num_keypoints": 0, "layout": None, **GRID},
+    ),
+    "BlazeFace": (
+        built(heads.BlazeFace, "regressors", "logits"),
+        {"regressors": (2, N, 16), "logits": (2, N, 1), "anchors_per_cell": [1], "max_detections": 3, **GRID},
+    ),
+    "Custom": (
+        custom_head,
+        {
+            "rows": (2, N, 7),
+            "maps": (2, 3, 4, 8),
+            "count": N,
+            "width": 2,
+            "padded": False,
+            "sizes": [[4, 8]],
+            "anchors_per_cell": 1,
+            "layout": None,
+            "part": "classes",
+            "activation": "sigmoid",
+            "times": "gate",
+            "background": "first",
+            "top_k": 9,
+            "level_top_k": 20,
+            "coder": "yolov5",
+            "anchors": BOXES,
+            "factors": BOXES,
+            "box_format": "xyxy",
+            "scale": [1, 1],
+            "clip": None,
+            "min_size": 1,
+            "pixel_offset": 1,
+            "dims": 2,
+            "shift": 0,
+            "anchored": True,
+            "angle": None,
+            "masks": None,
+            "suppress": "average",
+        },
+    ),
+    "ultralytics": (
+        ultralytics.non_max_suppression,
+        {
+            "prediction": (2, 8, N),
+            "conf_thres": 0.1,
+            "iou_thres": 0.5,
+            "classes": [1],
+            "agnostic": False,
+            "multi_label": True,
+            "max_det": 5,
+            "nc": 3,
+            "max_nms": 9,
+            "end2end": False,
+            "return_idxs": True,
+            "labels": [[[0, 1, 1, 2, 2]], []],
+        },
+    ),
+    "ultralytics rotated": (
+        ultralytics.non_max_suppression,
+        {"prediction": (2, 8, N), "iou_thres": 0.5, "agnostic": False, "max_det": 5, "nc": 3, "rotated": True},
+    ),
+    "ultralytics finished": (
+        ultralytics.non_max_suppression,
+        {"prediction": (2, N, 7), "conf_thres": 0.1, "classes": [1], "max_det": 5, "end2end": True},
+    ),
     "tflite": (
         tflite.detection_postprocess,
         {
@@ -222,6 +378,7 @@ JUNK = [
     "text",
     b"1",
     [],
+    (),
     [[]],
     [[1], [1, 2]],
     {},
