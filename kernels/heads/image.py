@@ -176,7 +176,7 @@ def detect_in_image(
         if scoring.level_top_k < NO_LIMIT:
             found, cut = selection.select_by_level(call, search, views, image), search.cut
         else:
-            found, cut = selection.select(call, search, views, image, wanted)
+            found, cut = selection.select(call, search, views, image, wanted, wanted == first_wanted)
         # A caller's own boxes are checked in every row that passes, so a cut must not hide an invalid one.
         must_check_all = rule.flipped == FLIPPED_IS_INVALID and scoring.on_invalid == RAISE and cut > search.cut
         if must_check_all and not _are_all_boxes_valid(call, fields, image, scoring.classes, rule):

@@ -21,10 +21,11 @@ from kernels.heads.fields import Fields, View, Views, affine_of_view, matrix_of,
 from kernels.runtime.call import Call, empty, refuse
 from kernels.runtime.python import spend
 from kernels.scores.activation import peaks_to_bounds
-from kernels.scores.candidates import Candidates, Search, add_best_classes, add_candidates
+from kernels.scores.candidates import Candidates, Search, add_candidates
 from kernels.scores.order import count_up, sort_by_label, sort_by_score
 from kernels.scores.peaks import read_peaks
 from kernels.scores.per_channel import read_reaching_peaks
+from kernels.scores.shortcuts import add_best_classes, add_passing_classes
 from kernels.scores.threshold import Score, lowest_logit, lowest_passing, raised_floor
 from kernels.simd.access import store
 from kernels.simd.memory import address_of, flat
@@ -34,6 +35,7 @@ from toolchain.language import function, inline, shared
 from toolchain.tensors import FLOAT32, FLOAT64, INT8, INT16, UINT8, as_tensor
 
 _FIRST_CAPACITY, _MOST_AT_FIRST = 256, 1 << 16
+_BOUND_MARGIN = 1e-3  # more than a bound is above its row's best score
 _BYTES_IN_CACHE = 1 << 17  # so many are read at a time, if the gates lie between them
 _VALUES_AT_A_TIME = 1 << 26
 
@@ -141,29 +143,57 @@ def _copy_reaching(found: Candidates, cut: Real, target: Candidates) -> int:
     return count
 
 
+@inline
+def _first_cut(call: Call, search: Search, bounds: Array, wanted: int, guesses: bool) -> Real:
+    cut, rows, scoring = raised_floor(call, bounds, search.cut, wanted), len(bounds), search.scoring
+    if guesses and scoring.multi_label and scoring.classes > 1 and rows + LANES >= wanted > rows * 2 // 3:
+        # Too few rows to leave any out, but their best classes alone are about enough.
+        lowest_bound = bounds[0] if rows else cut
+        for row in range(rows):
+            lowest_bound = min(lowest_bound, bounds[row])
+        under_all = lowest_bound - abs(lowest_bound) * convert(_BOUND_MARGIN, cut)
+        return under_all if under_all > cut else cut
+    return cut
+
+
+@inline
+def _add_some(
+    call: Call, view: View, image: int, done: int, search: Search, found: Candidates, count: int
+) -> tuple[int, int]:
+    """As `add_candidates`, for a view's rows from `done` on, in the quickest way that applies."""
+    values, affine = matrix_of(view, image, done, view.cells - done, 0, view.width), affine_of_view(view, 0, view.width)
+    scoring, first_row, more = search.scoring, view.first_row + done, 0
+    if not len(search.gates):
+        if scoring.activation == NO_ACTIVATION and (scoring.classes == 1 or not scoring.multi_label):
+            more, count = add_best_classes(call, values, affine, first_row, search, found, count)
+        elif (
+            scoring.activation in (NO_ACTIVATION, SIGMOID)
+            and scoring.multi_label
+            and abs(view.column_stride) < abs(view.cell_stride)
+        ):
+            more, count = add_passing_classes(call, values, affine, first_row, search, found, count)
+    if more:
+        return more, count
+    return add_candidates(call, values, affine, first_row, search, found, count)
+
+
 @shared
-def select(call: Call, search: Search, views: Views, image: int, wanted: int) -> tuple[Candidates, Score]:
+def select(
+    call: Call, search: Search, views: Views, image: int, wanted: int, is_first_try: bool
+) -> tuple[Candidates, Score]:
     """All candidates of some views that reach a cut, which about `wanted` do. Returns them, and the cut."""
     scoring, floors, lowest, bounds, gates, image_name = search
-    cut = raised_floor(call, bounds[views[0].first_row if len(views) else 0 : row_count(views)], lowest, wanted)
-    bounds_are_scores = (
-        scoring.activation == NO_ACTIVATION and not len(gates) and (scoring.classes == 1 or not scoring.multi_label)
+    cut = _first_cut(
+        call, search, bounds[views[0].first_row if len(views) else 0 : row_count(views)], wanted, is_first_try
     )
     capacity = max(min(2 * wanted, _MOST_AT_FIRST) if cut > lowest else 0, _FIRST_CAPACITY) + 2 * scoring.classes
     found, count = new_candidates(call, capacity, bounds), 0
     for at in range(len(views)):
         view, done = views[at], 0
         while done < view.cells:
-            values, affine = (
-                matrix_of(view, image, done, view.cells - done, 0, view.width),
-                affine_of_view(view, 0, view.width),
+            more, count = _add_some(
+                call, view, image, done, Search(scoring, floors, cut, bounds, gates, image_name), found, count
             )
-            current = Search(scoring, floors, cut, bounds, gates, image_name)
-            more = 0
-            if bounds_are_scores:
-                more, count = add_best_classes(call, values, affine, view.first_row + done, current, found, count)
-            if not more:
-                more, count = add_candidates(call, values, affine, view.first_row + done, current, found, count)
             done += more
             higher = raised_floor(call, found.scores[:count], cut, wanted + wanted // 4)
             if higher > cut:
@@ -198,10 +228,10 @@ def select_by_level(call: Call, search: Search, views: Views, image: int) -> Can
     best, count = new_candidates(call, capacity, search.bounds), 0
     for at in range(len(views)):
         wanted = top_k + LANES
-        found, cut = select(call, search, views[at : at + 1], image, wanted)
+        found, cut = select(call, search, views[at : at + 1], image, wanted, False)
         while len(found.rows) < top_k and cut > search.cut:
             wanted *= 4
-            found, cut = select(call, search, views[at : at + 1], image, wanted)
+            found, cut = select(call, search, views[at : at + 1], image, wanted, False)
         order = best_first(call, found, search.scoring.class_first_ties)[:top_k]
         for i in range(len(order)):
             place = order[i]

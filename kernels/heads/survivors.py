@@ -73,6 +73,9 @@ def keep_greedily(call: Call, boxes: RealMatrix, order: Indices, groups: Integer
         if rule.threshold == KEEP_ALL:
             return Outcome(valid[: rule.limit], quads.problems)
         return Outcome(keep_quads(call, quads, valid, groups, rule, not is_double(boxes)), quads.problems)
+    if rule.threshold == KEEP_ALL and min(rule.class_top_k, rule.class_limit) >= len(order):
+        problems = find_problems(call, boxes, rule)
+        return Outcome(without_problems(call, order, problems)[0][: rule.limit], problems)
     kept = empty(call, len(order), np.int32)
     count, problems = keep_in_order(call, boxes, order, groups, rule, kept), kept[:0]
     if count == MET_INVALID_BOX:

@@ -51,7 +51,7 @@ class Search(NamedTuple):
 
 
 @inline
-def _append(found: Candidates, count: int, row: int, label: int, score: Real) -> int:
+def append(found: Candidates, count: int, row: int, label: int, score: Real) -> int:
     at = np.uint64(count)
     found.rows[at], found.labels[at], found.scores[at] = row, label, score
     return count + 1
@@ -108,7 +108,7 @@ def _take_from_row(
 
     if not scoring.multi_label:
         label = np.uint32(_best_class(scores, scoring.classes))
-        _append(found, count, row, label, scores[label])
+        append(found, count, row, label, scores[label])
         return count + ((scores[label] >= floors[label]) & (scores[label] >= cut))
     for start in range(0, scoring.classes, LANES):
         some = load(scores, start)
@@ -116,7 +116,7 @@ def _take_from_row(
         while passing:
             label = np.uint32(start + lowest_bit(passing))
             passing &= passing - 1
-            count = _append(found, count, row, label, scores[label])
+            count = append(found, count, row, label, scores[label])
     return count
 
 
@@ -171,64 +171,12 @@ def _take_from_lane(search: Search, row: int, block: _Block, lane: int, found: C
         label, score = np.uint32(block.labels[i]), block.scores[np.uint32(i * LANES + lane)]
         passes = (score >= search.floors[label]) & (score >= search.cut)
         if search.scoring.multi_label:
-            _append(found, count, row, label, score)
+            append(found, count, row, label, score)
             count += passes
         elif score > best or i == 0:
-            _append(found, first, row, label, score)
+            append(found, first, row, label, score)
             best, count = score, first + passes
     return count
-
-
-@inline
-def _class_of_peak(row: Array, affine: Affine, peak: Real) -> int:
-    label = 0
-    for start in range((len(row) - 1) & -LANES, -1, -LANES):  # backwards, so the lowest class wins
-        equal = bits(real_columns(row, affine, start) == peak)
-        label = start + lowest_bit(equal | 1 << LANES) if equal else label
-    return label
-
-
-@inline
-def _classes_of_peaks(columns: Array, affine: Affine, start: int, peaks: Lanes) -> Lanes:
-    """The same for LANES rows that lie side by side."""
-    labels = splat(np.int32(0))
-    for label in range(len(columns) - 1, -1, -1):
-        scale, zero_point = column_affine(affine, label)
-        labels = where(real_values(load(columns, (label, start)), scale, zero_point) == peaks, label, labels)
-    return labels
-
-
-@shared
-def add_best_classes(
-    call: Call, values: Stored, affine: Affine, first_row: int, search: Search, found: Candidates, count: int
-) -> tuple[int, int]:
-    """As `add_candidates`, where each row's bound is its one score: only its class is left to find.
-
-    It also stops before a row whose bound is infinite.
-    """
-    (rows, classes), labels = values.shape, empty(call, LANES, np.int32)
-    for at in range(0, rows, LANES):
-        bounds = load(search.bounds, first_row + at)
-        looks = bits((bounds >= search.cut) & (lane_numbers() < rows - at))
-        if not looks:
-            continue
-        if count + LANES > len(found.rows) or looks & bits(bounds == np.inf):
-            return at, count
-        spend(call, LANES * classes)
-        as_block = values.strides[0] == values.itemsize and at + LANES <= rows
-        if as_block:
-            store(labels, 0, _classes_of_peaks(values.T, affine, at, bounds))
-        while looks:
-            lane = lowest_bit(looks)
-            looks &= looks - 1
-            row, score = np.uint32(at + lane), search.bounds[np.uint32(first_row + at + lane)]
-            label = np.uint32(labels[lane] if as_block else _class_of_peak(values[row], affine, score))
-            if score == 0:  # a peak may have the other sign
-                scale, zero_point = column_affine(affine, label)
-                score = real_values(values[row, label], scale, zero_point)
-            _append(found, count, first_row + row, label, score)
-            count += score >= search.floors[label]
-    return rows, count
 
 
 @shared

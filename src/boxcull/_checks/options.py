@@ -66,6 +66,8 @@ def limit(name: str, value: Any, low: int = 0) -> int:
 
 
 def flag(name: str, value: Any) -> bool:
+    if type(value) is bool:
+        return value
     plain = scalar(value)
     if not isinstance(plain, int) or plain not in (0, 1):
         raise _refusal(name, "True or False", value)

@@ -1,6 +1,5 @@
 """Ultralytics' non_max_suppression, for its predictors and validators."""
 
-import contextlib
 import math
 from collections.abc import Sequence
 from typing import Any
@@ -106,8 +105,10 @@ def _with_labels(values: np.ndarray, labels: Any, classes: int) -> np.ndarray:
 
 
 def _detect(plan: plans.Plan, values: np.ndarray) -> Sequence[tuple[np.ndarray, ...]]:
-    with contextlib.suppress(InputError):
+    try:
         return plans.detect(plan, (inputs.stored("prediction", values),), len(values))
+    except InputError:
+        pass
     # There a NaN score hides its whole box. Any other fault is raised again, without a hint at `on_invalid`.
     scoring = plan.task.scoring._replace(on_invalid=SKIP_NAN_SCORES)
     has_nan = np.isnan(values[:, 4 : 4 + scoring.classes]).any(axis=1, keepdims=True)
@@ -118,7 +119,9 @@ def _detect(plan: plans.Plan, values: np.ndarray) -> Sequence[tuple[np.ndarray, 
 def _as_rows(found: tuple[np.ndarray, ...]) -> _Kept:
     boxes, scores, labels, places, _, extras = found
     rows = np.empty((len(boxes), _EXTRAS + extras.shape[1]), boxes.dtype)
-    rows[:, :4], rows[:, _SCORE], rows[:, _CLASS], rows[:, _EXTRAS:] = boxes, scores, labels, extras
+    rows[:, :4], rows[:, _SCORE], rows[:, _CLASS] = boxes, scores, labels
+    if extras.size:
+        rows[:, _EXTRAS:] = extras
     return rows, places
 
 
