@@ -1,12 +1,11 @@
 """Box geometry: formats, overlaps and clipping."""
 
-from typing import Any
-
 import numpy as np
 
 from boxcull import formats
 from boxcull._checks import inputs, options, rules
 from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._checks.results import Reals, tensor_for_tensor
 from boxcull._engine import coding, lists
 from boxcull._engine.code import native
 from boxcull._engine.settings import CORNERS, Reformatting
@@ -20,7 +19,8 @@ _BETWEEN_UPRIGHT = {
 }
 
 
-def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
+@tensor_for_tensor
+def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Reals:
     """`boxes` [..., 4, 5 or 8] in another of the formats that `nms` takes, as a new float array.
 
     A rotated box becomes the upright box around it. "xyxyxyxy" becomes "cxcywhr" by its first two sides.
@@ -39,6 +39,7 @@ def convert(boxes: ArrayLike, in_format: str, out_format: str) -> Any:
     )
 
 
+@tensor_for_tensor
 def overlap(
     first: ArrayLike,
     second: ArrayLike,
@@ -46,7 +47,7 @@ def overlap(
     *,
     box_format: str = "xyxy",
     pixel_offset: int = 0,
-) -> Any:
+) -> Reals:
     """The [N, M] overlaps of N boxes with M boxes: the very numbers that `nms` compares. Arguments are as there.
 
     A box of no area overlaps nothing. DIoU is negative for boxes that lie apart.
@@ -62,7 +63,8 @@ def overlap(
     return returned_like(matrix, first)
 
 
-def clip(boxes: ArrayLike, size: tuple[int, int], *, box_format: str = "xyxy") -> Any:
+@tensor_for_tensor
+def clip(boxes: ArrayLike, size: tuple[int, int], *, box_format: str = "xyxy") -> Reals:
     """`boxes` [..., 4] cut to an image of `size`, which is (height, width), as a new float array."""
     code = options.choice("box_format", box_format, rules.BOX_FORMATS)
     height, width = options.sequence("size", size, options.positive, 2)

@@ -3,13 +3,14 @@
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from boxcull import formats
 from boxcull._checks import inputs, options, rules
 from boxcull._checks.arrays import FLOAT64, ArrayLike, returned_like
+from boxcull._checks.results import Reals, Tensor
 from boxcull._engine import coding
 from boxcull._engine.code import native
 from boxcull._engine.settings import CENTER_SIZE, CORNERS, LOG_SIZE, PLAIN_SIZE, Coding, Repeats
@@ -82,10 +83,18 @@ class CenterSize:
             return anchors
         return formats.convert(anchors, self.anchor_format, "xyxy")
 
+    @overload
+    def decode(self, deltas: Tensor, anchors: ArrayLike) -> Tensor: ...
+    @overload
+    def decode(self, deltas: ArrayLike, anchors: ArrayLike) -> Reals: ...
     def decode(self, deltas: ArrayLike, anchors: ArrayLike) -> Any:
         """xyxy boxes from `deltas` [..., 4] and `anchors` [..., 4], whose shapes broadcast."""
         return self._code("deltas", deltas, anchors, encode=False)
 
+    @overload
+    def encode(self, boxes: Tensor, anchors: ArrayLike) -> Tensor: ...
+    @overload
+    def encode(self, boxes: ArrayLike, anchors: ArrayLike) -> Reals: ...
     def encode(self, boxes: ArrayLike, anchors: ArrayLike) -> Any:
         """The deltas that decode to xyxy `boxes` [..., 4]. For all pairs, pass `boxes[:, None]`."""
         return self._code("boxes", boxes, anchors, encode=True)
@@ -121,6 +130,10 @@ class Distance:
             raise InputError(f"{name} must have {expected} values per box, got {columns}")
         return np.array(self.bin_weights or range(bins if bins > 1 else 0), FLOAT64)
 
+    @overload
+    def decode(self, distances: Tensor, points: ArrayLike, strides: ArrayLike = ...) -> Tensor: ...
+    @overload
+    def decode(self, distances: ArrayLike, points: ArrayLike, strides: ArrayLike = ...) -> Reals: ...
     def decode(self, distances: ArrayLike, points: ArrayLike, strides: ArrayLike = 1.0) -> Any:
         """xyxy boxes from `distances` [..., N, 4], or logits [..., N, 4 * bins], around `points` [N, 2].
 
@@ -137,6 +150,10 @@ class Distance:
             native.decode_distances(logits, weights.astype(values.dtype), cells, boxes.reshape(-1, 4))
         return returned_like(boxes, distances)
 
+    @overload
+    def encode(self, boxes: Tensor, points: ArrayLike, strides: ArrayLike = ...) -> Tensor: ...
+    @overload
+    def encode(self, boxes: ArrayLike, points: ArrayLike, strides: ArrayLike = ...) -> Reals: ...
     def encode(self, boxes: ArrayLike, points: ArrayLike, strides: ArrayLike = 1.0) -> Any:
         """The distances [..., N, 4] that decode to xyxy `boxes` [..., N, 4]."""
         corners = inputs.box_array("boxes", boxes)

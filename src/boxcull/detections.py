@@ -1,7 +1,7 @@
 """The result type."""
 
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from boxcull import formats
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import INT64, ArrayLike, as_array
 from boxcull.errors import InputError, MissingExtraError
+
+if TYPE_CHECKING:
+    import supervision
 
 _ARRAYS = ("boxes", "scores", "labels", "indices", "masks", "keypoints")
 _ROWS_SHOWN = 10
@@ -88,7 +91,7 @@ class Detections:
         scores = np.ones(len(detections), np.float32) if detections.confidence is None else detections.confidence
         return cls(detections.xyxy, scores, detections.class_id, masks=detections.mask)
 
-    def to_supervision(self) -> Any:
+    def to_supervision(self) -> "supervision.Detections":
         """As a `supervision.Detections`. Keypoints go into its `data`."""
         try:
             import supervision
@@ -105,9 +108,7 @@ class Detections:
         return zip(self.boxes, self.scores.tolist(), self.labels.tolist(), strict=True)
 
     def __getitem__(self, selection: Any) -> "Detections":
-        if not isinstance(selection, slice | int):
-            selection = as_array("the selection", selection, "biu") if np.size(selection) else slice(0)
-        rows = np.sort(np.arange(len(self))[selection], axis=None, kind="stable")  # quick on what is in order
+        rows = _selected_rows(selection, len(self))
         boxes, scores, labels, indices, masks, keypoints = (
             None if (array := getattr(self, name)) is None else array.take(rows, axis=0) for name in _ARRAYS
         )
@@ -130,6 +131,21 @@ class Detections:
         if len(self) > _ROWS_SHOWN:
             lines.append(f"  and {len(self) - _ROWS_SHOWN} more")
         return "\n".join(lines)
+
+
+def _selected_rows(selection: Any, count: int) -> np.ndarray:
+    """The rows that a NumPy index selects, rising, in time that follows their number and not `count`."""
+    if isinstance(selection, slice):
+        rows = np.arange(*selection.indices(count))
+        return rows[::-1] if (selection.step or 1) < 0 else rows
+    if type(selection) is not int and not np.size(selection):
+        return np.empty(0, INT64)
+    index = np.asarray(selection) if type(selection) is int else as_array("the selection", selection, "biu")
+    if index.dtype.kind == "b":
+        return np.arange(count)[index].ravel()
+    if (outside := index[(index < -count) | (index >= count)]).size:
+        raise IndexError(f"index {outside[0]} is out of bounds for {count} detections")
+    return np.sort(index.astype(INT64) % count, axis=None, kind="stable")  # quick on what is in order
 
 
 def assembled(boxes: Any, scores: Any, labels: Any, indices: Any, box_format: str = "xyxy") -> Detections:

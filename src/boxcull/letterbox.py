@@ -4,13 +4,15 @@ import dataclasses
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, Self, overload
 
 import numpy as np
+from numpy.typing import NDArray
 
 from boxcull import formats
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import ArrayLike, as_array, returned_like
+from boxcull._checks.results import Reals, Tensor
 from boxcull._engine import resize
 from boxcull.detections import Detections, assembled
 from boxcull.errors import InputError
@@ -84,6 +86,10 @@ class Letterbox:
         )
         return cls(image, network, network, (network[0] / image[0], network[1] / image[1]), (0, 0))
 
+    @overload
+    def apply(self, image: Tensor, *, interpolation: str = ..., pad_value: int = ...) -> Tensor: ...
+    @overload
+    def apply(self, image: ArrayLike, *, interpolation: str = ..., pad_value: int = ...) -> NDArray[np.uint8]: ...
     def apply(self, image: ArrayLike, *, interpolation: str = "bilinear", pad_value: int = 114) -> Any:
         """A uint8 photo [H, W] or [H, W, channels] of `image_size`, resized and padded to `input_size`.
 
@@ -137,17 +143,29 @@ class Letterbox:
         pad, gain, size = (np.array(pair[::-1] * 2, np.float64) for pair in (self.pad, self.gain, self.image_size))
         return pad, gain, size.astype(np.float32)
 
+    @overload
+    def boxes_to_image(self, boxes: Tensor) -> Tensor: ...
+    @overload
+    def boxes_to_image(self, boxes: ArrayLike) -> Reals: ...
     def boxes_to_image(self, boxes: ArrayLike) -> Any:
         """xyxy `boxes` [..., 4] from input pixels to photo pixels."""
         given = inputs.box_array("boxes", boxes)
         pad, gain, _ = self._per_coordinate
         return returned_like(((given - pad) / gain).astype(given.dtype), boxes)
 
+    @overload
+    def boxes_to_input(self, boxes: Tensor) -> Tensor: ...
+    @overload
+    def boxes_to_input(self, boxes: ArrayLike) -> Reals: ...
     def boxes_to_input(self, boxes: ArrayLike) -> Any:
         """xyxy `boxes` [..., 4] from photo pixels to input pixels."""
         given = inputs.box_array("boxes", boxes)
         return returned_like((given * (self.gain[::-1] * 2) + self.pad[::-1] * 2).astype(given.dtype), boxes)
 
+    @overload
+    def points_to_image(self, points: Tensor) -> Tensor: ...
+    @overload
+    def points_to_image(self, points: ArrayLike) -> Reals: ...
     def points_to_image(self, points: ArrayLike) -> Any:
         """`points` [..., 2 or 3] from input pixels to photo pixels. A third column stays as it is."""
         moved = inputs.real_array("points", points).copy()
@@ -156,6 +174,10 @@ class Letterbox:
         moved[..., :2] = (moved[..., :2] - self.pad[::-1]) / self.gain[::-1]
         return returned_like(moved, points)
 
+    @overload
+    def masks_to_image(self, masks: Tensor) -> Tensor: ...
+    @overload
+    def masks_to_image(self, masks: ArrayLike) -> NDArray[Any]: ...
     def masks_to_image(self, masks: ArrayLike) -> Any:
         """`masks` [N, input height, input width] at the photo's size: each pixel takes the value under its centre."""
         given = as_array("masks", masks, "biuf")

@@ -18,6 +18,7 @@ from rich.console import Console
 
 from boxcull import draw, files
 from boxcull.cli import output
+from boxcull.cli.file_options import counted
 from boxcull.detections import Detections
 from boxcull.detector import Detector, Outcome, Photo, category_ids, detect_photos, load_photo
 from boxcull.errors import InputError
@@ -160,7 +161,7 @@ class Run:
         self._labels.update(found.labels.tolist())
         self._at_limit += is_full and self._own_limit is not None
         if self._prints_each:
-            print(output.printable(f"{photo.path}: {_counted(len(found), 'detection')}"))
+            print(output.printable(f"{photo.path}: {counted(len(found), 'detection')}"))
             if len(found):
                 output.detections_table(found, names)
             print()
@@ -176,7 +177,7 @@ class Run:
         if image.size not in (None, size):
             raise InputError(
                 f"{photo.path} must have the height and width {image.size} that {self._annotations.path} gives it, "
-                f"got {size}" + " once turned upright by its EXIF tag" * (image.size == size[::-1])
+                f"got {size}{' once turned upright by its EXIF tag' if image.size == size[::-1] else ''}"
             )
         return image.id
 
@@ -195,7 +196,7 @@ class Run:
             print()
         loading, model, postprocessing = self._seconds / self._done * 1000
         lines = [
-            f"{_counted(self._labels.total(), 'detection')} in {_counted(self._done, 'photo')}, in {seconds:.2f} s, "
+            f"{counted(self._labels.total(), 'detection')} in {counted(self._done, 'photo')}, in {seconds:.2f} s, "
             f"with the preset {detector.preset}.",
             f"Per photo: loading {loading:.1f} ms, model {model:.1f} ms, post-processing {postprocessing:.2f} ms.",
         ]
@@ -208,8 +209,8 @@ class Run:
     def _notes(self) -> Iterator[str]:
         if self._at_limit:
             yield (
-                f"{_counted(self._at_limit, 'photo')} reached the model's own limit of {self._own_limit} detections"
-                f"{' in a tile' * bool(self._tiling)}; --max-detections raises it."
+                f"{counted(self._at_limit, 'photo')} reached the model's own limit of {self._own_limit} detections"
+                f"{' in a tile' if self._tiling else ''}; --max-detections raises it."
             )
         if self._assumes_coco:
             yield "the model names no classes and has as many as COCO, so it got COCO's; --class-names gives others."
@@ -218,10 +219,6 @@ class Run:
         if self._left_out:
             names = sorted({draw.class_name(label, self._names) for label in self._left_out})
             yield (
-                f"the results leave out {_counted(self._left_out.total(), 'detection')} of classes without an id: "
-                + ", ".join(names[:5] + ["..."] * (len(names) > 5))
+                f"the results leave out {counted(self._left_out.total(), 'detection')} of classes without an id: "
+                + ", ".join(names if len(names) <= 5 else [*names[:5], "..."])
             )
-
-
-def _counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'s' * (count != 1)}"

@@ -34,7 +34,7 @@ def inspect(
         lines += [title, *map(_tensor, report.outputs), ""]
     if names := report.class_names:
         lines += [
-            f"Class names ({len(names)}): {', '.join(names[:_NAMES_SHOWN])}" + ", ..." * (len(names) > _NAMES_SHOWN)
+            f"Class names ({len(names)}): {', '.join(names[:_NAMES_SHOWN])}{', ...' if len(names) > _NAMES_SHOWN else ''}"
         ]
     lines += _family(report)
     if report.code:

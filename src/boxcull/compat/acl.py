@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._checks.results import Int32s, Reals, Tensor, tensor_for_tensor, tensors_for_tensor
 from boxcull._engine import coding
 from boxcull._engine.code import native
 from boxcull._engine.settings import CORNERS, SKIP_NAN_SCORES, Coding, Repeats, Rule, ScoreFilter
@@ -18,12 +19,13 @@ from boxcull.quantized import Quantized
 
 __all__ = ["bounding_box_transform", "detection_postprocess", "non_max_suppression"]
 
-detection_postprocess = DetectionPostProcess(in_float64=False, lenient=False).detection_postprocess
+detection_postprocess = tensors_for_tensor(DetectionPostProcess(in_float64=False, lenient=False).detection_postprocess)
 
 
+@tensor_for_tensor
 def non_max_suppression(
     boxes: ArrayLike, scores: ArrayLike, max_output_size: int, score_threshold: float, nms_threshold: float
-) -> Any:
+) -> Int32s:
     """int32 [max_output_size]: the kept rows of corner `boxes` [N, 4], best first, then -1.
 
     A score passes at the threshold too. A flipped box overlaps nothing.
@@ -39,7 +41,13 @@ def non_max_suppression(
     return returned_like(padded, boxes)
 
 
-def bounding_box_transform(
+@overload
+def bounding_box_transform(boxes: Quantized, deltas: ArrayLike, *sizes: float, **options: Any) -> Quantized: ...
+@overload
+def bounding_box_transform(boxes: Tensor, deltas: ArrayLike, *sizes: float, **options: Any) -> Tensor: ...
+@overload
+def bounding_box_transform(boxes: ArrayLike, deltas: ArrayLike, *sizes: float, **options: Any) -> Reals: ...
+def bounding_box_transform(  # type: ignore[misc]  # the overloads leave the options to this signature
     boxes: ArrayLike,
     deltas: ArrayLike,
     img_width: float,

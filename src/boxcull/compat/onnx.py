@@ -7,6 +7,7 @@ import numpy as np
 
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._checks.results import Int64s, tensor_for_tensor
 from boxcull._engine import threads
 from boxcull._engine.code import native
 from boxcull._engine.problems import too_many_kept
@@ -34,6 +35,7 @@ def _plan(most: Any, iou_threshold: Any, score_threshold: Any, center_point_box:
     return ScoreFilter(floor, score_threshold is None, SKIP_NAN_SCORES), rule
 
 
+@tensor_for_tensor
 def non_max_suppression(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -41,7 +43,7 @@ def non_max_suppression(
     iou_threshold: float | ArrayLike | None = 0.0,
     score_threshold: float | ArrayLike | None = None,
     center_point_box: int = 0,
-) -> Any:
+) -> Int64s:
     """int64 [K, 3] as image, class, box, from `boxes` [B, N, 4] and `scores` [B, C, N].
 
     Boxes are any two opposite corners, or cxcywh with `center_point_box`. As in ONNX, the default

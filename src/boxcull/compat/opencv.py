@@ -6,6 +6,7 @@ import numpy as np
 
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import FLOAT32, FLOAT64, ArrayLike, all_returned_like, returned_like
+from boxcull._checks.results import Float32s, Int32s, tensor_for_tensor, tensors_for_tensor
 from boxcull._engine.code import native
 from boxcull._engine.settings import (
     CORNER_SIZE,
@@ -57,6 +58,7 @@ def _indices(rows: np.ndarray, bboxes: ArrayLike) -> Any:
     return returned_like(rows.astype(np.int32), bboxes) if len(rows) else ()
 
 
+@tensor_for_tensor
 def NMSBoxes(
     bboxes: ArrayLike,
     scores: ArrayLike,
@@ -64,7 +66,7 @@ def NMSBoxes(
     nms_threshold: float,
     eta: float = 1.0,
     top_k: int = 0,
-) -> Any:
+) -> Int32s | tuple[()]:
     """The int32 rows of xywh `bboxes` [N, 4] that stay, best first; `()` if none do.
 
     A positive `top_k` cuts the candidates before NMS.
@@ -76,6 +78,7 @@ def NMSBoxes(
     return _indices(native.nms(boxes, values, inputs.NO_LABELS, passing, rule), bboxes)
 
 
+@tensor_for_tensor
 def NMSBoxesBatched(
     bboxes: ArrayLike,
     scores: ArrayLike,
@@ -84,7 +87,7 @@ def NMSBoxesBatched(
     nms_threshold: float,
     eta: float = 1.0,
     top_k: int = 0,
-) -> Any:
+) -> Int32s | tuple[()]:
     """`NMSBoxes` within each class of `class_ids` [N]. `top_k` and `eta` act on all classes together."""
     passing, rule = _settings(score_threshold, nms_threshold, eta, top_k)
     shares_threshold = rule.eta < 1 and rule.threshold > 0.5
@@ -114,6 +117,7 @@ def _side_by_side(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return boxes
 
 
+@tensors_for_tensor
 def softNMSBoxes(
     bboxes: ArrayLike,
     scores: ArrayLike,
@@ -122,7 +126,7 @@ def softNMSBoxes(
     top_k: int = 0,
     sigma: float = 0.5,
     method: int = SOFT_NMSMETHOD_SOFTNMS_GAUSSIAN,
-) -> tuple[Any, Any]:
+) -> tuple[Float32s | tuple[()], Int32s | tuple[()]]:
     """The lowered scores and the int32 rows of xywh `bboxes` [N, 4]; `((), ())` if none stay.
 
     A score passes at the threshold too, and a positive `top_k` cuts the result. Boxes need not be whole numbers.

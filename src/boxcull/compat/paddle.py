@@ -6,6 +6,7 @@ import numpy as np
 
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import ArrayLike, all_returned_like, returned_like
+from boxcull._checks.results import Int32s, Reals, tensor_for_tensor, tensors_for_tensor
 from boxcull._engine import coding, plans
 from boxcull._engine.settings import CORNERS, FIRST, MATRIX, NO_LIMIT, Coding, Decay, Repeats
 from boxcull.compat.dialects import PADDLE, Selection
@@ -73,6 +74,7 @@ def _tensors(name: str, boxes: ArrayLike, scores: ArrayLike) -> tuple[tuple[inpu
     return (inputs.stored("scores", values, FIRST), (corners, inputs.UNSCALED)), shape
 
 
+@tensors_for_tensor
 def multiclass_nms(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -84,7 +86,7 @@ def multiclass_nms(
     normalized: bool = True,
     nms_eta: float = 1.0,
     background_label: int = 0,
-) -> tuple[Any, Any, Any]:
+) -> tuple[Reals, Int32s, Int32s]:
     """Paddle's multiclass_nms3 and FastDeploy's MultiClassNMS, on xyxy `boxes` [B, N, 4] and `scores` [B, C, N].
 
     `nms_top_k` cuts each class before NMS and `keep_top_k` each image after it; -1 means no cut, and
@@ -100,6 +102,7 @@ def multiclass_nms(
     return all_returned_like(plans.detect_as_matrix(plan, tensors, batch, count), boxes)
 
 
+@tensors_for_tensor
 def matrix_nms(
     bboxes: ArrayLike,
     scores: ArrayLike,
@@ -114,7 +117,7 @@ def matrix_nms(
     return_index: bool = False,
     return_rois_num: bool = True,
     name: str | None = None,
-) -> tuple[Any, Any, Any]:
+) -> tuple[Reals, Int32s | None, Int32s | None]:
     """paddle.vision.ops.matrix_nms, on the inputs of `multiclass_nms`. Here `gaussian_sigma` multiplies the exponent.
 
     Returns rows [K, 6] by image and lowered score; int32 counts [B] or None; and the index [K, 1] or None.
@@ -132,6 +135,7 @@ def matrix_nms(
     )
 
 
+@tensor_for_tensor
 def box_coder(
     prior_box: ArrayLike,
     prior_box_var: ArrayLike | None,
@@ -139,7 +143,7 @@ def box_coder(
     code_type: str = "encode_center_size",
     box_normalized: bool = True,
     axis: int = 0,
-) -> Any:
+) -> Reals:
     """Paddle's box_coder, with xyxy `prior_box` [P, 4] and `prior_box_var` [P, 4], four numbers or None.
 
     "encode_center_size" turns xyxy `target_box` [T, 4] into deltas [T, P, 4].

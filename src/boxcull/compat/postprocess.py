@@ -7,6 +7,7 @@ import numpy as np
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import FLOAT32, ArrayLike, all_returned_like
 from boxcull._checks.inputs import StoredTensor
+from boxcull._checks.results import Float32s
 from boxcull._engine import plans
 from boxcull._engine.settings import (
     ANCHORS,
@@ -97,7 +98,7 @@ class DetectionPostProcess(NamedTuple):
         detections_per_class: int = 100,
         _output_quantized: bool = False,
         _support_output_type_float_in_quantized_op: bool = False,
-    ) -> tuple[Any, Any, Any, Any]:
+    ) -> tuple[Float32s, Float32s, Float32s, Float32s]:
         """Decode SSD's boxes and suppress them.
 
         Takes `box_encodings` [B, N, 4] as ty, tx, th, tw; `class_scores` [B, N, 1 + num_classes] with the

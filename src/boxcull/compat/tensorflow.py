@@ -7,6 +7,7 @@ import numpy as np
 
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import ArrayLike, all_returned_like, returned_like
+from boxcull._checks.results import Float32s, Int32s, Reals, tensor_for_tensor, tensors_for_tensor
 from boxcull._engine import plans
 from boxcull._engine.code import native
 from boxcull._engine.lists import BoxList
@@ -44,6 +45,7 @@ def _box_list(boxes: ArrayLike, scores: ArrayLike, passing: ScoreFilter, rule: R
     return BoxList(corners, scores, inputs.NO_LABELS, passing, rule)
 
 
+@tensor_for_tensor
 def non_max_suppression(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -51,12 +53,13 @@ def non_max_suppression(
     iou_threshold: float = 0.5,
     score_threshold: float = -math.inf,
     name: str | None = None,
-) -> Any:
+) -> Int32s:
     """The int32 rows of `boxes` [N, 4] that stay, best first. A box is any two opposite corners; `name` is unused."""
     box_list = _box_list(boxes, scores, *_settings(max_output_size, iou_threshold, score_threshold))
     return returned_like(native.nms(*box_list).astype(np.int32), boxes)
 
 
+@tensors_for_tensor
 def non_max_suppression_padded(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -65,7 +68,7 @@ def non_max_suppression_padded(
     score_threshold: float = -math.inf,
     pad_to_max_output_size: bool = False,
     name: str | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[Int32s, Int32s]:
     """NonMaxSuppressionV4: the rows, padded with zeros if asked, and an int32 count of the valid ones."""
     rows, _, count = non_max_suppression_v5(
         boxes, scores, max_output_size, iou_threshold, score_threshold, 0.0, pad_to_max_output_size
@@ -73,6 +76,7 @@ def non_max_suppression_padded(
     return rows, count
 
 
+@tensors_for_tensor
 def non_max_suppression_with_scores(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -81,13 +85,14 @@ def non_max_suppression_with_scores(
     score_threshold: float = -math.inf,
     soft_nms_sigma: float = 0.0,
     name: str | None = None,
-) -> tuple[Any, Any]:
+) -> tuple[Int32s, Reals]:
     """The rows and their scores. With a positive `soft_nms_sigma`, `iou_threshold` is not used, and an IoU of u
     multiplies a score by exp(-0.5 * u**2 / soft_nms_sigma).
     """
     return non_max_suppression_v5(boxes, scores, max_output_size, iou_threshold, score_threshold, soft_nms_sigma)[:2]
 
 
+@tensors_for_tensor
 def non_max_suppression_v5(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -97,7 +102,7 @@ def non_max_suppression_v5(
     soft_nms_sigma: float,
     pad_to_max_output_size: bool = False,
     name: str | None = None,
-) -> tuple[Any, Any, Any]:
+) -> tuple[Int32s, Reals, Int32s]:
     """tf.raw_ops.NonMaxSuppressionV5: rows and scores, padded with zeros if asked, and an int32 count."""
     passing, rule = _settings(max_output_size, iou_threshold, score_threshold)
     sigma, padded = (
@@ -142,6 +147,7 @@ def _combined_plan(
     return plans.Plan(task, table, np.array([passing.threshold]))
 
 
+@tensors_for_tensor
 def combined_non_max_suppression(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -152,7 +158,7 @@ def combined_non_max_suppression(
     pad_per_class: bool = False,
     clip_boxes: bool = True,
     name: str | None = None,
-) -> tuple[Any, Any, Any, Any]:
+) -> tuple[Float32s, Float32s, Float32s, Int32s]:
     """NMS per class of `boxes` [B, N, 1 or C, 4] with `scores` [B, N, C], then the best of each image.
 
     Returns float32 boxes [B, R, 4], scores [B, R] and classes [B, R], padded with zeros, and int32 counts [B].

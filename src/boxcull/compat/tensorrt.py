@@ -7,6 +7,7 @@ import numpy as np
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import FLOAT32, ArrayLike, all_returned_like, as_array
 from boxcull._checks.inputs import StoredTensor
+from boxcull._checks.results import Float32s, Int32s, tensors_for_tensor
 from boxcull._engine import plans
 from boxcull._engine.settings import (
     ANCHORS,
@@ -106,6 +107,7 @@ def _score_tensor(scores: ArrayLike) -> StoredTensor:
     return inputs.stored("scores", values if values.ndim == 3 else values[..., 0])
 
 
+@tensors_for_tensor
 def efficient_nms(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -118,7 +120,7 @@ def efficient_nms(
     score_activation: bool = False,
     box_coding: int = 0,
     class_agnostic: bool = False,
-) -> tuple[Any, Any, Any, Any]:
+) -> tuple[Int32s, Float32s, Float32s, Int32s]:
     """EfficientNMS_TRT, on `boxes` [B, N, 4] or [B, N, 1 or C, 4] and `scores` [B, N, C].
 
     Boxes are corners, or cxcywh with `box_coding` 1. With `anchors` [1 or B, N, 4] in the same coding, they
@@ -146,6 +148,7 @@ def efficient_nms(
     return all_returned_like((counts[:, None], corners, kept_scores, labels.astype(np.int32)), boxes)
 
 
+@tensors_for_tensor
 def batched_nms(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -160,7 +163,7 @@ def batched_nms(
     isNormalized: bool = True,
     clipBoxes: bool = True,
     caffeSemantics: bool = True,
-) -> tuple[Any, Any, Any, Any]:
+) -> tuple[Int32s, Float32s, Float32s, Float32s]:
     """BatchedNMSDynamic_TRT, on corners [B, N, C, 4], or [B, N, 1, 4] with `shareLocation`, and `scores` [B, N, C].
 
     `topK` cuts each class before NMS. Without `isNormalized`, a side is x2 - x1 + 1 and nothing is clipped;

@@ -6,6 +6,7 @@ import numpy as np
 
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._checks.results import Int64s, tensor_for_tensor
 from boxcull._engine.code import native
 from boxcull._engine.settings import Rule, ScoreFilter
 
@@ -23,7 +24,8 @@ def rule_for(iou_threshold: Any, itemsize: int) -> Rule:
     return Rule(threshold)
 
 
-def batched_nms(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, iou_threshold: float) -> Any:
+@tensor_for_tensor
+def batched_nms(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, iou_threshold: float) -> Int64s:
     """`nms` within each category of `idxs` [N]. Categories never meet, whatever the coordinates."""
     corners = inputs.box_list("boxes", boxes)
     count = len(corners)
@@ -33,6 +35,7 @@ def batched_nms(boxes: ArrayLike, scores: ArrayLike, idxs: ArrayLike | None, iou
     return returned_like(rows, boxes)
 
 
-def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: float) -> Any:
+@tensor_for_tensor
+def nms(boxes: ArrayLike, scores: ArrayLike, iou_threshold: float) -> Int64s:
     """The int64 rows of xyxy `boxes` [N, 4] that stay, best first."""
     return batched_nms(boxes, scores, None, iou_threshold)

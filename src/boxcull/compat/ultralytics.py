@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
 from boxcull._checks import inputs, options
 from boxcull._checks.arrays import FLOAT32, ArrayLike, as_array, returned_like
+from boxcull._checks.results import Int64s, Reals, Tensor
 from boxcull._engine import plans
 from boxcull._engine.code import native
 from boxcull._engine.settings import (
@@ -150,7 +151,23 @@ def _filter_finished(values: np.ndarray, conf_thres: Any, classes: ArrayLike | N
     return batch
 
 
+@overload
 def non_max_suppression(
+    prediction: Tensor | Sequence[Tensor], *settings: Any, return_idxs: Literal[False] = ..., **options: Any
+) -> list[Tensor]: ...
+@overload
+def non_max_suppression(
+    prediction: Tensor | Sequence[Tensor], *settings: Any, return_idxs: Literal[True], **options: Any
+) -> tuple[list[Tensor], list[Tensor]]: ...
+@overload
+def non_max_suppression(
+    prediction: ArrayLike, *settings: Any, return_idxs: Literal[False] = ..., **options: Any
+) -> list[Reals]: ...
+@overload
+def non_max_suppression(
+    prediction: ArrayLike, *settings: Any, return_idxs: Literal[True], **options: Any
+) -> tuple[list[Reals], list[Int64s]]: ...
+def non_max_suppression(  # type: ignore[misc]  # the overloads leave the options to this signature
     prediction: ArrayLike,
     conf_thres: float = 0.25,
     iou_thres: float = 0.45,

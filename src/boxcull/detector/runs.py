@@ -44,7 +44,7 @@ class Tiling(NamedTuple):
 
 
 def detected(detector: Detector, prepared: Prepared, loading: float, masks: bool) -> Outcome:
-    """With neither path nor pixels."""
+    """Run the network and the head. The caller adds the photo's path and pixels to the outcome."""
     start = time.perf_counter()
     outputs = detector.infer(prepared.tensor)
     inferred = time.perf_counter()

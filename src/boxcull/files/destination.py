@@ -48,7 +48,8 @@ class Destination:
         annotations = [self.lookup.annotations.path] if self.lookup.annotations else []
         for path in (*inputs, *annotations):
             beside = Path(self.path, Path(path).name)  # where a single .txt would go in a folder
-            for written in (self.path, *[beside] * (self.format == "yolo" and Path(path).suffix == ".txt")):
+            is_label_file = self.format == "yolo" and Path(path).suffix == ".txt"
+            for written in (self.path, beside) if is_label_file else (self.path,):
                 if os.path.exists(written) and os.path.exists(path) and os.path.samefile(written, path):
                     raise InputError(f"the output must not replace an input, got {path} as both")
 

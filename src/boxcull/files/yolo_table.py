@@ -51,7 +51,7 @@ class YoloTable(Table):
 
         width = len(self._rows[0]) if self._rows else 6
         self._keypoints = hints.keypoints or (_COCO_POSE if width == 6 + _COCO_POSE[0] * _COCO_POSE[1] else None)
-        roles = {role: role for role in ("image", "label", "score", *["keypoints"] * bool(self._keypoints))}
+        roles = {role: role for role in ("image", "label", "score", *(["keypoints"] if self._keypoints else []))}
         self.fields = Fields(roles, _BOX, "cxcywh")
         score_at = 5 + (self._keypoints[0] * self._keypoints[1] if self._keypoints else 0)
         self._positions = {name: at for at, name in enumerate(("label", *_BOX))} | {"score": score_at}
@@ -77,9 +77,12 @@ class YoloTable(Table):
         if any(map(is_odd, self._rows)):
             row = first_row(self._rows, is_odd)
             count = len(self._rows[row])
-            remedy = ". Save the predictions with their scores" * (count == width - 1)
-            remedy += ". For keypoints give --keypoints, such as 17x3; polygons are not read" * (count > width + 1)
-            expected = f"{width} numbers with spaces between (class cx cy w h{' keypoints' * (width > 6)} score)"
+            remedy = ""
+            if count == width - 1:
+                remedy = ". Save the predictions with their scores"
+            elif count > width + 1:
+                remedy = ". For keypoints give --keypoints, such as 17x3; polygons are not read"
+            expected = f"{width} numbers with spaces between (class cx cy w h{' keypoints' if width > 6 else ''} score)"
             raise InputError(f"{self.place(row)}: a line must have {expected}, got {count}{remedy}")
 
     def __len__(self) -> int:

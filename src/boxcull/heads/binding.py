@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from boxcull import coders
 from boxcull._checks import inputs, options, rules
 from boxcull._checks.inputs import StoredTensor
 from boxcull._engine import plans, settings, threads
@@ -186,7 +185,7 @@ def _check_levels_apart(call: _Call, description: Description) -> None:
 
 def _box_segments(call: _Call, description: Description, classes: int) -> Iterator[Segment]:
     boxes, scores = description.boxes, description.scores
-    if isinstance(boxes.coder, coders.Distance):
+    if translation.decoding_of(boxes, description.angle).coder == settings.DISTANCE_CODER:
         yield from call.segments(settings.BOXES, call.parts[boxes.part])
     else:
         labels = scores.num_labels or classes

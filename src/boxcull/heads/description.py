@@ -1,11 +1,13 @@
 """How a head is described: which tensors it takes, what their columns hold, and how each part is coded."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from boxcull import coders
 from boxcull._checks import options
 from boxcull._checks.arrays import ArrayLike
+
+if TYPE_CHECKING:
+    from boxcull.coders import CenterSize, Distance
 from boxcull._engine.settings import MAX_ROWS
 from boxcull.errors import InputError
 
@@ -137,7 +139,7 @@ class Boxes(NamedTuple):
     """
 
     part: str
-    coder: coders.CenterSize | coders.Distance | str | None = None
+    coder: "CenterSize | Distance | str | None" = None
     anchors: ArrayLike | str | None = None
     factors: ArrayLike | None = None
     activation: str = "none"

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from boxcull import coders
+import boxcull  # its `coders` load on first use, which a head without one is spared
 from boxcull._checks import inputs, options, rules
 from boxcull._checks.arrays import ArrayLike
 from boxcull._engine import settings
@@ -90,7 +90,7 @@ def _check_boxes(description: Description) -> None:
         raise InputError(f"clip must be None with an angle, got {boxes.clip!r}")
     if keypoints and keypoints.dims == 2:
         _refuse_unused(keypoints, "with dims=2", "activation")
-    if isinstance(coder := boxes.coder, coders.CenterSize):
+    if (coder := boxes.coder) and isinstance(coder, boxcull.coders.CenterSize):
         if coder.variances or coder.weights:
             _refuse_unused(boxes, "beside a coder's variances or weights", "factors")
         if isinstance(boxes.anchors, str):
@@ -152,10 +152,10 @@ def decoding_of(boxes: Boxes, angle: Angle | None) -> Decoding:
     _refuse_unused(boxes, "with a coder", "box_format", "scale")
     if boxes.anchors is None:
         raise InputError("anchors must be given to go with a coder, got None")
-    if isinstance(coder, coders.Distance):
+    if isinstance(coder, boxcull.coders.Distance):
         _refuse_unused(boxes, "with a Distance", "factors", "activation", "clip")
         return decoding._replace(coder=settings.DISTANCE_CODER)
-    if isinstance(coder, coders.CenterSize):
+    if isinstance(coder, boxcull.coders.CenterSize):
         coding = coder.settings() if boxes.clip is None else coder.clipping_to(options.image_size("clip", boxes.clip))
     elif isinstance(coder, str) and coder == "yolov5":
         _refuse_unused(boxes, 'with "yolov5"', "clip")
@@ -197,11 +197,13 @@ def constants_of(boxes: Boxes, width: int) -> dict[int, np.ndarray]:
     coder, constants = boxes.coder, {}
     if boxes.anchors is not None and not isinstance(boxes.anchors, str):
         anchors = inputs.box_list("anchors", boxes.anchors)
-        constants[ANCHORS] = coder.prepared(anchors) if isinstance(coder, coders.CenterSize) else anchors
-    if isinstance(coder, coders.Distance):
+        constants[ANCHORS] = coder.prepared(anchors) if isinstance(coder, boxcull.coders.CenterSize) else anchors
+    if coder is None:
+        return constants
+    if isinstance(coder, boxcull.coders.Distance):
         constants[FACTORS] = coder.weights_for(boxes.part, width)[None]
     elif boxes.factors is not None:
         constants[FACTORS] = inputs.box_list("factors", boxes.factors)
-    elif coder is not None:
-        constants[FACTORS] = coder.factors() if isinstance(coder, coders.CenterSize) else np.ones((1, 4))
+    else:
+        constants[FACTORS] = coder.factors() if isinstance(coder, boxcull.coders.CenterSize) else np.ones((1, 4))
     return constants

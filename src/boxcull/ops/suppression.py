@@ -6,6 +6,7 @@ import numpy as np
 
 from boxcull._checks import inputs, options, rules
 from boxcull._checks.arrays import ArrayLike, returned_like
+from boxcull._checks.results import Int64s, tensor_for_tensor
 from boxcull._engine import plans
 from boxcull._engine.code import native
 from boxcull._engine.settings import ALL_TOGETHER, WITHIN_CLASS, Scoring, Task
@@ -15,6 +16,7 @@ _IOU, _XYXY, _NO_OFFSET, _RAISE = "iou", "xyxy", 0, "raise"  # the same objects 
 _plain_nms = native.plain_nms
 
 
+@tensor_for_tensor
 def nms(
     boxes: ArrayLike,
     scores: ArrayLike,
@@ -27,7 +29,7 @@ def nms(
     box_format: str = "xyxy",
     pixel_offset: int = 0,
     on_invalid: str = "raise",
-) -> Any:
+) -> Int64s:
     """Walk the boxes from the best score down, and keep each that no kept box overlaps by more than the threshold.
 
     Args:
@@ -57,6 +59,7 @@ def nms(
     return returned_like(native.nms(*box_list), boxes)
 
 
+@tensor_for_tensor
 def mask_nms(
     masks: ArrayLike,
     scores: ArrayLike,
@@ -67,7 +70,7 @@ def mask_nms(
     max_detections: int | None = None,
     overlap: str = "iou",
     on_invalid: str = "raise",
-) -> Any:
+) -> Int64s:
     """`nms` by the pixels that `masks` [N, height, width] share, at full size. Other arguments are as there.
 
     Masks are booleans, or numbers that are 0 outside the object; floats must be 0 or 1. `overlap` is "iou" or "ios".
