@@ -14,6 +14,12 @@ def is_count(value: int) -> bool:
 
 
 @inline
+def is_offset(value: int) -> bool:
+    """Whether a count can be added to it. The compiler takes it for granted that no sum overflows."""
+    return (value >= -NO_LIMIT) & (value <= NO_LIMIT)
+
+
+@inline
 def check_rule(rule: Rule) -> None:
     require((rule.threshold >= 0) & (rule.eta >= 0) & ((rule.pixel_offset == 0) | (rule.pixel_offset == 1)))
     require(is_count(rule.limit) & is_count(rule.class_top_k) & is_count(rule.class_limit))

@@ -6,7 +6,7 @@ import numpy as np
 
 from boxcull._engine.settings import MAX_ROWS, TOO_MANY_KEPT, Rule, ScoreFilter
 from kernels.arrays import SCORE
-from kernels.entries.checks import check_rule
+from kernels.entries.checks import check_rule, is_offset
 from kernels.runtime.call import Call, empty, refuse, require
 from kernels.runtime.python import require_type
 from kernels.suppress.flat_list import keep_of_list
@@ -30,6 +30,7 @@ def nms_by_class(
     require_type(boxes.ndim == 3)
     require(boxes.shape[0] == images and boxes.shape[1] == size and boxes.shape[2] == 4)
     require(size <= MAX_ROWS and np.float64(images) * classes <= MAX_ROWS and 0 <= most <= MAX_ROWS)
+    require(is_offset(first_image))
     check_rule(rule)
     lists = images * classes if rule.limit and size else 0
     ends, kept = empty(call, lists, np.int64), empty(call, min(lists * min(size, rule.limit), most) + size, np.int32)

@@ -1,6 +1,8 @@
 """Masks and resized photos. The caller makes room for the result."""
 
-from boxcull._engine.settings import NO_LIMIT, Placement
+import numpy as np
+
+from boxcull._engine.settings import MAX_VALUES, NO_LIMIT, Placement
 from kernels.heads.fields import StoredTensor, affine_of
 from kernels.images import masks as mask_kernels
 from kernels.images import resize as resize_kernels
@@ -18,6 +20,7 @@ def assemble_masks(call: Call, prototypes: StoredTensor, coefficients: Tensor, b
     """Set the pixels of `masks` [N, H, W], which start as False, from one image's prototypes [h, w, M]."""
     height, width, count = prototypes.values.shape[:3]
     require(min(height, width) > 0 and max(height, width, count, masks.shape[1], masks.shape[2]) <= NO_LIMIT)
+    require(np.float64(height) * width * count <= MAX_VALUES)  # a row of the map is mixed with no pause
     require(
         coefficients.shape[0] == len(boxes) == len(masks) and coefficients.shape[1] == count and boxes.shape[1] == 4
     )

@@ -7,6 +7,7 @@ import numpy as np
 from boxcull._engine.settings import (
     ANCHORS,
     ANGLES,
+    AVERAGE,
     BOXES,
     CENTER_SIZE_CODER,
     CORNER_CODER,
@@ -23,10 +24,11 @@ from boxcull._engine.settings import (
     Task,
 )
 from kernels.arrays import Indices
-from kernels.entries.checks import check_rule, is_count
+from kernels.entries.checks import check_rule, is_count, is_offset
 from kernels.heads.fields import Fields, StoredTensor, Table, bind_fields, is_float64, row_count, views_of, width_of
 from kernels.heads.image import Detections, detect_in_image
 from kernels.runtime.call import Call, empty, mark, release, require
+from kernels.runtime.python import spend
 from kernels.scores.order import count_up, sort_by_label
 from kernels.simd.memory import array_at, flat
 from toolchain.annotations import Array, strided, writable
@@ -36,6 +38,8 @@ from toolchain.tensors import FLOAT32, FLOAT64, Tensor, as_tensor
 _Thresholds = Annotated[Array, strided(np.float64, 1)]  # one for all classes or one each; NaN leaves a class out
 _Tensors = tuple[StoredTensor, ...]
 _Floats = Annotated[Array, writable(np.float32, 2)]
+
+_WORK_PER_IMAGE = 1024  # even for one with no rows
 
 
 class _Run(NamedTuple):
@@ -87,6 +91,7 @@ def _detect_in_run(
         & is_count(scoring.level_top_k)
         & is_count(scoring.label_count)
     )
+    require(GREEDY <= task.method <= AVERAGE and is_offset(task.first_label) and is_offset(task.first_image))
     require(0 <= run.first <= run.end and len(thresholds) <= MAX_ROWS)
     fields = bind_fields(call, table, tensors, run.end, max(scoring.classes, scoring.label_count))
     _check_fields(fields, task, thresholds)
@@ -100,6 +105,7 @@ def _detect_in_run(
     batch = empty(call, run.end - run.first, Detections)
     start = mark(call)
     for at in range(len(batch)):
+        spend(call, _WORK_PER_IMAGE + len(table) + len(thresholds) + scoring.classes)
         batch[at] = detect_in_image(call, fields, run.first + at, task, own_thresholds, like_scores, like_boxes)
         release(call, start)
     return batch
@@ -177,6 +183,7 @@ def detect_as_matrix(
 
     After greedy NMS an image's rows go by class, and else by score alone.
     """
+    require(is_count(rows_per_image))
     batch = _detect_in_run(call, task, table, thresholds, tensors, run)
     counts, total = empty(call, len(batch), np.int32), 0
     for image in range(len(batch)):

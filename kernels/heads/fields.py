@@ -191,7 +191,7 @@ def _copy_matrix(call: Call, values: Stored, affine: Affine, out: _Out) -> None:
 @function
 def read_cells(call: Call, view: View, image: int, first_cell: int, cells: int, out: Array) -> None:
     """Fill `out` [rows, width] with all rows of some cells."""
-    for row in range(view.rows_per_cell):
+    for row in range(view.rows_per_cell if cells else 0):
         column = row * view.row_step
         values = matrix_of(view, image, first_cell, cells, column, view.width)
         _copy_matrix(call, values, affine_of_view(view, column, view.width), out[row :: view.rows_per_cell])
