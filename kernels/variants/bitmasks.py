@@ -89,7 +89,7 @@ def _pack_one(mask: Array, lines: Array, header: Array, words: Array) -> int:
 def pack(call: Call, masks: Pixels, rows: Indices) -> Bitmasks:
     """Pack `masks[rows]`. The headers of the other masks mean nothing."""
     count, height, width = masks.shape
-    lines = empty(call, (height, (width + _WORD - 1) // _WORD), np.int64)
+    lines = empty(call, (height, (width + _WORD - 1) // _WORD if height and len(rows) else 0), np.int64)
     headers, extents = empty(call, (count, _HEADER_FIELDS), np.int64), empty(call, (count, 4), np.float64)
     words, used = empty(call, len(rows) * lines.size, np.int64), 0  # the system backs only the part that is written
     for i in range(len(rows)):
