@@ -108,7 +108,7 @@ def start_search(
         view = views[at]
         step = _VALUES_AT_A_TIME // view.width
         if len(gate_views) and abs(view.cell_stride) > abs(view.column_stride):
-            step = _BYTES_IN_CACHE // abs(view.cell_stride)
+            step = min(step, _BYTES_IN_CACHE // abs(view.cell_stride))
         step = (step + LANES) & -LANES
         for first_cell in range(0, view.cells, step):
             first, count = view.first_row + first_cell, min(step, view.cells - first_cell)
