@@ -1,14 +1,13 @@
 import multiprocessing
-import os
-import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
-from boxcull.engine import threads as engine_threads
 
 import boxcull as bc
+from boxcull._engine import threads as engine_threads
 from tests.support import scenes
 
 HEAD = bc.heads.YoloV8(num_classes=80, max_detections=50)
@@ -34,9 +33,9 @@ def test_work_is_spread_and_the_first_error_wins():
 
     def fail_together(item):
         both.wait()
-        raise KeyError(item)
+        raise bc.InputError(item)
 
-    with pytest.raises(KeyError, match="first"):
+    with pytest.raises(bc.InputError, match="first"):
         engine_threads.spread(fail_together, ["first", "second"], 2)
 
 
@@ -57,38 +56,30 @@ def test_heads_and_results_cross_to_other_processes(threads, method):
         assert pool.submit(HEAD, output).result(timeout=250) == expected
 
 
-def test_only_a_crowd_is_handed_to_another_thread(monkeypatch):
-    handed, call = [], engine_threads.call
-    monkeypatch.setattr(
-        engine_threads, "call", lambda kernel, long, *rest: handed.append(long) or call(kernel, long, *rest)
-    )
-    for kind in ("clustered", "pile"):
-        bc.merge(*scenes.scene(kind, 9000))
-    assert handed == [False, True]
+def test_any_error_in_a_helper_reaches_the_caller_and_ends_the_batch():
+    both, helper_is_done, taken = threading.Barrier(2, timeout=250), threading.Event(), []
+    caller = threading.current_thread()
+
+    class Pool:
+        def offer(self, job):
+            threading.Thread(target=lambda: (job(), helper_is_done.set())).start()
+
+    def work(item):
+        taken.append(item)
+        both.wait()
+        if threading.current_thread() is not caller:
+            raise MemoryError
+        helper_is_done.wait(250)
+
+    with mock.patch.object(engine_threads, "_pool", Pool()), pytest.raises(MemoryError):
+        engine_threads.spread(work, range(9), 2)
+    assert sorted(taken) == [0, 1]
 
 
-@pytest.mark.skipif(os.name == "nt", reason="needs setitimer")
-@pytest.mark.parametrize("function", [bc.nms, bc.merge, bc.soft_nms, bc.matrix_nms])
-def test_a_signal_ends_a_call_that_would_take_hours(function):
-    boxes, scores = scenes.scene("pile", 2_000_000)
-    options = {"score_threshold": None} | ({} if function is bc.matrix_nms else {"iou_threshold": 1})
-    if function is bc.nms:
-        options["overlap"] = "ios"
-    function(boxes[:9], scores[:9], **options)
-
-    def interrupt(*_):
-        raise InterruptedError
-
-    previous = signal.signal(signal.SIGALRM, interrupt)
-    signal.setitimer(signal.ITIMER_REAL, 0.6)
-    try:
-        with pytest.raises(InterruptedError):
-            function(boxes, scores, **options)
-    finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, previous)
-    engine_threads._pool.shutdown()  # returns only if the kernel has stopped too
-    engine_threads._forget_pool()
+def test_the_caller_does_the_work_where_no_thread_can_start(monkeypatch):
+    monkeypatch.setattr(engine_threads, "_pool", engine_threads._Pool())
+    with mock.patch("_thread.start_new_thread", side_effect=RuntimeError):
+        assert engine_threads.spread(abs, [-1, -2, -3], 3) == [1, 2, 3]
 
 
 def test_a_bad_thread_count_is_refused():

@@ -13,7 +13,7 @@ ARRAY_API = sys.modules[f"numpy.{'core' if np.__version__.startswith('1.') else 
 SCALAR_TYPES = np.float32, np.float64, np.int32, np.int64  # that lists may hold
 NOTHING = None  # a data symbol of Python's own would need another kind of import on Windows
 
-#: While a thread helps with a batch, its `stop` is the event by which the caller gives the batch up.
+#: While a thread helps with a batch, its `is_over()` tells whether the caller has given the batch up.
 helping = threading.local()
 
 
@@ -23,8 +23,7 @@ class Abandoned(Exception):
 
 def on_pause() -> None:
     """A long call comes here some dozen times a second."""
-    stop = getattr(helping, "stop", None)
-    if stop is not None and stop.is_set():
+    if hasattr(helping, "is_over") and helping.is_over():
         raise Abandoned
 
 

@@ -1,16 +1,19 @@
-"""Spreading a batch over a small pool of threads."""
+"""Spreading a batch over a small pool of threads.
 
+A signal handler may raise between any two steps of the caller. So the caller takes no lock that a helper needs, as
+`concurrent.futures` and `threading` would: it could be left locked, and the process would hang.
+"""
+
+import _thread
+import contextlib
 import os
-import threading
+import queue
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from boxcull._checks import options
 from boxcull._engine.hooks import helping
 from boxcull.errors import InputError
-
-if TYPE_CHECKING:
-    from concurrent.futures import Future, ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,7 +25,6 @@ BYTES_WORTH_A_THREAD = 2 << 20
 _RUN_BYTES = 8 << 20  # so that threads whose images are quick can take more of them
 
 _requested: int | None = None
-_pool: "ThreadPoolExecutor | None" = None
 
 
 def set_num_threads(count: int | None) -> None:
@@ -39,75 +41,87 @@ def get_num_threads() -> int:
     return min(cores or 1, MOST_THREADS)
 
 
-def _forget_pool() -> None:
-    global _pool
-    _pool = None
+class _Pool:
+    """It starts a thread only when none is idle. They are daemons, so an exit never waits for them."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle: list[None] = []  # an entry for each thread that no job is waiting for
+        self._started = 0
+
+    def offer(self, job: Callable[[], None]) -> None:
+        """Let another thread run `job`, if one can be had."""
+        try:
+            self._idle.pop()
+        except IndexError:
+            if self._started >= MOST_THREADS:
+                return
+            try:
+                _thread.start_new_thread(self._serve, ())
+            except RuntimeError:  # the system has no more, or the interpreter is shutting down
+                return
+            self._started += 1
+        self._jobs.put(job)
+
+    def _serve(self) -> NoReturn:
+        while True:
+            self._jobs.get()()
+            self._idle.append(None)
 
 
+_pool = _Pool()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_pool)  # a child inherits the pool, but none of its threads
-
-
-def _submit(work: Callable[..., Any], *arguments: Any) -> Any:
-    """A future, or None once the interpreter is shutting down and starts no more threads."""
-    global _pool
-    try:
-        if _pool is None:
-            from concurrent.futures import ThreadPoolExecutor
-
-            _pool = ThreadPoolExecutor(MOST_THREADS, "boxcull")  # it starts a thread only when none is idle
-        return _pool.submit(work, *arguments)
-    except RuntimeError:
-        return None
-
-
-def _wait_for(future: "Future[None]") -> None:
-    from concurrent.futures import wait
-
-    while not future.done():
-        wait([future], timeout=0.2)  # on Windows a wait with no timeout is deaf to Ctrl-C
-    future.result()
+    os.register_at_fork(after_in_child=_pool.forget)  # a child inherits the pool, but none of its threads
 
 
 def spread(work: Callable[[Item], Result], items: Sequence[Item], threads: int) -> list[Result]:
     """`[work(item) for item in items]` on up to `threads` threads, this one included.
 
-    If several items are bad input, the error is that of the first, as it would be on one thread. Any other error, such
-    as that of a signal handler, ends all work at once.
+    If several items fail, the error is that of the first, as it would be on one thread. But an error in this thread
+    that is not about the input, such as that of a signal handler, ends all work at once.
     """
-    results: list[Any] = [None] * len(items)
-    errors: dict[int, InputError] = {}
+    outcomes: dict[int, tuple[Any, BaseException | None]] = {}
     pending = list(reversed(range(len(items))))
+    news: queue.SimpleQueue[None] = queue.SimpleQueue()
+    is_over = False
 
-    def take_items() -> None:
+    def take_items(deferred: type[BaseException]) -> None:
         while True:
             try:
                 slot = pending.pop()
             except IndexError:
                 return
             try:
-                results[slot] = work(items[slot])
-            except InputError as error:
-                errors[slot] = error
-                pending.clear()
+                outcomes[slot] = work(items[slot]), None
+            except deferred as error:
+                pending.clear()  # all earlier items have been taken
+                outcomes[slot] = None, error
+            news.put(None)
 
     def help_out() -> None:
-        helping.stop = stop
-        take_items()
+        helping.is_over = lambda: is_over
+        take_items(BaseException)
 
-    stop = threading.Event()
+    def result_of(slot: int) -> Any:
+        while slot not in outcomes:
+            with contextlib.suppress(queue.Empty):
+                news.get(timeout=0.2)  # on Windows a wait with no timeout is deaf to Ctrl-C
+        result, error = outcomes[slot]
+        if error is not None:
+            raise error
+        return result
+
     try:
-        helpers = [_submit(help_out) for _ in range(min(threads, len(items)) - 1)]
-        take_items()
-        for helper in helpers:
-            if helper is not None and not helper.cancel():
-                _wait_for(helper)
+        for _ in range(min(threads, len(items)) - 1):
+            _pool.offer(help_out)
+        take_items(InputError)
+        return [result_of(slot) for slot in range(len(items))]
     finally:  # whatever ends the wait ends the helpers too
-        stop.set()
+        is_over = True
         pending.clear()
-    if errors:
-        raise errors[min(errors)]
-    return results
 
 
 def spread_batch(work: Callable[[tuple[int, int]], Result], count: int, size: int) -> list[Result]:
