@@ -112,8 +112,11 @@ class DetectionPostProcess(NamedTuple):
             self.in_float64, num_classes, max_classes_per_detection, max_detections, nms_score_threshold,
             nms_iou_threshold, use_regular_nms, detections_per_class, y_scale, x_scale, h_scale, w_scale,
         )  # fmt: skip
-        tensors = *_tensors(self.lenient, box_encodings, class_scores, anchors, classes), scales
-        images, _, columns = tensors[0][0].shape
+        values, encodings, priors = _tensors(self.lenient, box_encodings, class_scores, anchors, classes)
+        if not self.in_float64 and encodings[0].itemsize == 8:  # a plan works in the type of its boxes
+            with np.errstate(over="ignore"):
+                encodings = inputs.unscaled(encodings[0].astype(FLOAT32))
+        tensors, (images, _, columns) = (values, encodings, priors, scales), values[0].shape
         if per_detection == 1:
             boxes, scores, labels, counts = plans.detect_padded(by_score_columns[columns], tensors, images, length)
         else:
