@@ -62,10 +62,14 @@ class DecodedBoxes(Head):
         options.choice("activation", self.activation, PER_CLASS_ACTIVATIONS)
         options.choice("box_format", self.box_format, _BOX_FORMATS)
         pixels_per_unit(self.normalized, self.input_size)
+        dialect = _NO_NODE if self.node is None else options.choice("node", self.node, dialects.OF_NODES)
         selection = dialects.Selection(
-            _NO_NODE if self.node is None else options.choice("node", self.node, dialects.OF_NODES),
+            dialect._replace(
+                drops_at_threshold=dialect.drops_at_threshold and self.iou_threshold < 1,  # on any head, 1 keeps all
+                class_first_ties=dialect.class_first_ties and not self.class_agnostic,
+            ),
             score_threshold=np.nan,  # the head has its own, for each class
-            iou_threshold=self.iou_threshold if self.iou_threshold < 1 else 2,  # as on any head, 1 keeps all
+            iou_threshold=self.iou_threshold,
             limit=options.limit("max_detections", self.max_detections),
             class_top_k=options.limit("class_top_k", self.class_top_k),
             class_limit=options.limit("class_limit", self.class_limit),
@@ -114,7 +118,8 @@ class RegularSsd(Ssd):
 
     def _adjusted(self, plan: Plan) -> Plan:
         rule = plan.task.rule._replace(class_limit=options.limit("class_limit", self.class_limit))
-        scoring = plan.task.scoring._replace(class_first_ties=dialects.SSD_REGULAR.class_first_ties)
+        by_class = dialects.SSD_REGULAR.class_first_ties and not self.class_agnostic
+        scoring = plan.task.scoring._replace(class_first_ties=by_class)
         return plan._replace(task=plan.task._replace(rule=rule, scoring=scoring))
 
 
