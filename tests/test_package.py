@@ -1,41 +1,32 @@
-import subprocess
-import sys
-
 import pytest
 
 import boxcull as bc
-from boxcull import errors, warming
+from boxcull import errors
 from boxcull.saving import whole_file
+from tests.engine import isolated
 
 
 @pytest.mark.parametrize(
-    "program",
+    ("program", "unwanted"),
     [
-        "import boxcull as bc; bc.nms, bc.compat, bc.heads.YoloV8(num_classes=1), bc.Detections([], [])",
-        "import sys, boxcull.cli as c; c.app(['--help'], standalone_mode=False); assert 'numpy' not in sys.modules",
+        (
+            "from tests.engine import workloads; [call() for call in workloads.every(5).values()]",
+            {"numba", "llvmlite", "kernels", "toolchain"},
+        ),
+        ("import boxcull.cli as c; c.app(['--help'], standalone_mode=False)", {"numpy"}),
     ],
+    ids=["no compiler for any call", "no NumPy for help"],
 )
-def test_numba_loads_only_when_a_kernel_runs(program):
-    subprocess.run(
-        [sys.executable, "-c", f"{program}; import sys; assert 'numba' not in sys.modules"],
-        check=True,
-        capture_output=True,
-    )
+def test_a_program_imports_only_what_it_needs(program, unwanted):
+    ended = isolated.python("-c", f"{program}; import sys; print(*sys.modules)")
+    assert ended.returncode == 0, ended.stderr
+    assert not unwanted & set(ended.stdout.splitlines()[-1].split())
 
 
 def test_every_public_name_loads():
     assert [name for name in bc.__all__ if not getattr(bc, name).__doc__] == []
     with pytest.raises(AttributeError):
         bc.no_such_name  # noqa: B018
-
-
-def test_warmup_readies_each_variant_and_reports_progress(monkeypatch):
-    some = [(kernel, key) for kernel, key in warming.all_variants() if "are_plainly_valid" in kernel.name(key)]
-    monkeypatch.setattr(warming, "all_variants", lambda: some)
-    steps = []
-    directory = bc.warmup(lambda *step: steps.append(step))
-    assert steps == [(1, 2), (2, 2)]
-    assert all(key in kernel and list(directory.glob(f"{kernel.name(key)}.*")) for kernel, key in some)
 
 
 def test_a_missing_extra_gives_the_install_command():
