@@ -1,41 +1,75 @@
-"""That the hot loops really are vector code, on whichever processor the tests run."""
+"""That the hot loops really are vector code, and round alike, on every instruction set that is shipped."""
 
-import platform
+import importlib
+import os
 import re
+import zlib
+from pathlib import Path
 
-import numpy as np
 import pytest
 
-from boxcull import kernels
+from tests.kernels import compiler
 
-FLOAT32, INT8 = np.dtype(np.float32), np.dtype(np.int8)
-ARM = platform.machine().lower() in ("aarch64", "arm64")
-
-
-def vector_instruction(x86, arm, arm_lanes="4s"):
-    return rf"\b{arm}\s+v\d+\.{arm_lanes}|\b{arm}\.{arm_lanes}\s" if ARM else rf"\bv?{x86}\s.*%[xyz]mm"
-
-
-@pytest.mark.parametrize(
-    ("module", "name", "key", "patterns"),
-    [
-        (
-            "greedy",
-            "nms",
-            (FLOAT32, FLOAT32),
-            [vector_instruction("divps", "fdiv"), vector_instruction("psubb", "sub", "16b")],
-        ),
-        ("peaks", "float_peaks", FLOAT32, [vector_instruction("maxps", "fcmgt")]),
-        ("peaks", "integer_peaks", INT8, [vector_instruction("p(maxsb|cmpgtb)", "smax", "16b")]),
-        ("decode", "decode", (FLOAT32, FLOAT32), [vector_instruction("mulps", "fmul")]),
-    ],
+compiler.require()
+llvm, build, compiling, targets = map(
+    importlib.import_module, ["llvmlite.binding", "toolchain.build", "toolchain.compile", "toolchain.targets"]
 )
-def test_hot_loops_are_vectorised_and_never_fused_or_widened(module, name, key, patterns):
-    dispatcher = getattr(getattr(kernels, module), name).compile(key)
-    (assembly,), (llvm_ir,) = dispatcher.inspect_asm().values(), dispatcher.inspect_llvm().values()
-    for pattern in patterns:
-        assert re.search(pattern, assembly), pattern
-    assert not re.search(
-        r"\b(vfn?madd|vfn?msub|fmla|fmls|fn?madd)", assembly
-    )  # it would round differently from other processors
-    assert not re.search(r"f(add|sub|mul|div) <16 x double>", llvm_ir)
+
+_THIS_FILE = zlib.crc32(Path(__file__).read_bytes())
+
+X86, ARM = targets.TARGETS["linux-x86_64"], targets.TARGETS["linux-aarch64"]
+# With the registers that each should fill.
+LEVELS = {
+    "xmm": (X86, X86.levels[0]),
+    "ymm": (X86, X86.levels[1]),
+    "zmm": (X86, X86.levels[2]),
+    "neon": (ARM, ARM.levels[0]),
+}
+# A variant of a shared function, and instructions that it must have: on x86, and on Arm.
+HOT = {
+    "suppress_class.float32": [("divps", "fdiv"), ("psubb", "sub")],
+    "read_peaks.float32.float32": [("maxps", "fcmgt")],
+    "read_peaks.int8.float32": [("p(maxsb|cmpgtb)", "smax")],
+    "decode.float32.float32": [("mulps", "fmul")],
+}
+
+
+@pytest.fixture(scope="module")
+def units():
+    build.CACHE.mkdir(parents=True, exist_ok=True)
+    return build.units_of(build.package_modules(X86)[-1].entries)
+
+
+def remembered(unit, topic, make):
+    """`make(IR)`, as text. It lies beside the unit's IR, and goes when that does."""
+    path = build.CACHE / f"{unit.name}-{build.survey(unit)[0]}-{topic}-{_THIS_FILE}.txt"
+    if not path.exists():
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        draft.write_text(make(llvm.parse_bitcode(build.bitcode_of(unit))))
+        draft.replace(path)
+    return path.read_text()
+
+
+def test_no_kernel_lets_the_compiler_fuse_or_reorder(units):
+    def licences(module):
+        return " ".join(
+            set(re.findall(r"@llvm\.fm(?:a|uladd)\b| (?:fast|contract|reassoc|arcp|afn|nnan|ninf|nsz) ", str(module)))
+        )
+
+    assert [unit.name for unit in units if remembered(unit, "licences", licences)] == []
+
+
+@pytest.mark.parametrize("registers", LEVELS)
+@pytest.mark.parametrize("variant", HOT)
+def test_hot_loops_are_vectorised_and_never_fused_or_widened(units, variant, registers):
+    ((unit, symbol),) = [(unit, name) for unit in units for name in unit.signatures if name.endswith(f".{variant}")]
+
+    def ir_and_assembly(module):
+        module = compiling.optimized(module, [symbol], *LEVELS[registers])
+        return str(module) + compiling.machine_for(*LEVELS[registers]).emit_assembly(module)
+
+    code = remembered(unit, f"{variant}-{registers}", ir_and_assembly)
+    for x86, arm in HOT[variant]:
+        assert re.search(rf"\t{arm}\tv\d+\.(4s|16b)" if registers == "neon" else rf"\tv?{x86}\t.*%{registers}", code)
+    assert not re.search(r"\t(v?fn?madd|v?fn?msub|fmla|fmls)", code)
+    assert not re.search(r"= f(add|sub|mul|div) <16 x double>", code)

@@ -1,30 +1,45 @@
 import numpy as np
 import pytest
-from boxcull.kernels import vmath
-from boxcull.kernels.access import load, store
-from boxcull.kernels.jit import kernel, output, packed
-from boxcull.kernels.settings import LANES
+
+from tests.kernels.arrays import REALS, assert_same
+
+pytestmark = [pytest.mark.parametrize("real", REALS), pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+
+FUNCTIONS = "exp", "log", "sigmoid", "nearest", "exponent", "power_of_two"
 
 
-def _apply(values, out):
-    for start in range(0, len(values), LANES):
-        store(out, (0, start), vmath.exp(load(values, start)))
-        store(out, (1, start), vmath.log(load(values, start)))
+def applied(probes, values):
+    probes.elementary(values, out := np.zeros((len(FUNCTIONS), len(values)), values.dtype))
+    return dict(zip(FUNCTIONS, out, strict=True))
 
 
-@pytest.mark.parametrize("real", [np.float32, np.float64])
-def test_exp_and_log_are_within_two_ulp(real):
+def test_exp_and_log_are_within_two_ulp(probes, real):
     rng, info = np.random.default_rng(0), np.finfo(real)
     any_bits = np.frombuffer(rng.bytes(2**16 * info.dtype.itemsize), real)
     edges = [0, -0.0, 1, np.inf, -np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal]
     in_range = rng.uniform(-1.2, 1.05, 2**16) * np.log(info.max)
     values = np.concatenate([any_bits, np.r_[in_range, rng.uniform(-2, 2, 2**16 - len(edges)), edges].astype(real)])
-    out = np.empty((2, len(values)), real)
-    kernel(lambda real: (packed(real, 1), output(real, 2)))(_apply).compile(np.dtype(real))(values, out)
-    with np.errstate(all="ignore"):
-        for actual, function in zip(out, (np.exp, np.log), strict=True):
-            exact = function(values.astype(np.longdouble))
-            rounded = exact.astype(real)
-            finite = np.isfinite(rounded)
-            np.testing.assert_array_equal(actual[~finite], rounded[~finite])
-            assert (abs(actual - exact) / np.spacing(abs(rounded)))[finite].max() <= 2
+    results = applied(probes, values)
+    # Where a longdouble is no wider, as on Windows, the reference may itself be off by one.
+    most = 2 if np.finfo(np.longdouble).nmant > info.nmant else 3
+    for function in (np.exp, np.log):
+        actual, exact = results[function.__name__], function(values.astype(np.longdouble))
+        rounded = exact.astype(real)
+        finite = np.isfinite(rounded)
+        np.testing.assert_array_equal(actual[~finite], rounded[~finite])
+        assert (abs(actual - exact) / np.spacing(abs(rounded)))[finite].max() <= most
+
+
+def test_sigmoid(probes, real):
+    values = np.r_[np.linspace(-80, 80, 1021), -np.inf, np.inf, np.nan].astype(real)
+    exact = 1 / (1 + np.exp(-values.astype(np.longdouble)))
+    np.testing.assert_allclose(applied(probes, values)["sigmoid"], exact, rtol=4 * np.finfo(real).eps)
+
+
+def test_rounding_and_powers_of_two_are_exact(probes, real):
+    quarters, info = np.arange(-512, 512, dtype=real) / 4, np.finfo(real)
+    np.testing.assert_array_equal(applied(probes, quarters)["nearest"], np.rint(quarters))
+    wholes = np.resize(np.arange(info.minexp, info.maxexp, dtype=np.int32), 2048)
+    assert_same(applied(probes, wholes.astype(real))["power_of_two"], np.ldexp(np.ones(2048, real), wholes))
+    for mantissa in (1, 2 - info.eps):
+        assert_same(applied(probes, np.ldexp(np.full(2048, mantissa, real), wholes))["exponent"], wholes)
