@@ -23,8 +23,9 @@ def test_the_workloads_reach_every_native_function(calls):
     assert sorted(calls) == workloads.ENTRIES, "add a public call that reaches it to tests/engine/workloads.py"
 
 
-def test_any_arguments_give_an_answer_or_an_error():
-    fuzzed = {line.partition(",")[0] for line in isolated.output_of(abuse.fuzz).splitlines()}
+@pytest.mark.parametrize(("side", "dtype", "mixtures"), [(5, "float32", 300), (16, "float64", 50)])
+def test_any_arguments_give_an_answer_or_an_error(side, dtype, mixtures):
+    fuzzed = {line.partition(",")[0] for line in isolated.output_of(abuse.fuzz, 0, mixtures, side, dtype).splitlines()}
     assert fuzzed == set(workloads.ENTRIES)
 
 

@@ -1,7 +1,9 @@
 """Public calls that between them reach every native function, and a way to see those native calls."""
 
 import contextlib
+import sys
 from functools import partial
+from types import BuiltinFunctionType
 
 import numpy as np
 
@@ -16,12 +18,20 @@ ENTRIES = sorted(name for name in vars(native) if not name.startswith("_"))
 @contextlib.contextmanager
 def spying(spy):
     """Within, `spy(name, entry, *arguments)` stands in for each native function."""
-    entries = {name: getattr(native, name) for name in ENTRIES}
-    vars(native).update({name: partial(spy, name, entry) for name, entry in entries.items()})
+    modules = [vars(module) for name, module in list(sys.modules.items()) if name.startswith("boxcull")]
+    places = [  # a module may have its own name for an entry
+        (names, key, value)
+        for names in modules
+        for key, value in names.items()
+        if isinstance(value, BuiltinFunctionType) and value.__self__ is native
+    ]
+    for names, key, entry in places:
+        names[key] = partial(spy, entry.__name__, entry)
     try:
         yield
     finally:
-        vars(native).update(entries)
+        for names, key, entry in places:
+            names[key] = entry
 
 
 def native_calls(call):
@@ -55,6 +65,7 @@ def _of_lists(side, dtype, rng):
     photo = rng.integers(0, 256, (5 * side, 7 * side, 3), np.uint8)
     return {
         "nms": partial(bc.nms, boxes, scores),
+        "nms with limits": partial(bc.nms, boxes, scores, labels=labels, score_threshold=0.1, max_detections=side),
         "nms by label": partial(bc.nms, boxes, scores, max_detections=count // 9, overlap="diou", **options),
         "rotated nms": partial(bc.nms, turned, scores, box_format="cxcywhr", **options),
         "polygon nms": partial(bc.nms, polygons, scores, box_format="xyxyxyxy"),

@@ -87,6 +87,13 @@ def read(call: Call, source: _Line, at: int, out: RealMatrix) -> None:
 
 
 @entry
+def gather(call: Call, boxes: Annotated[Array, strided(REAL, 2)], rows: _Int32s, at: int, out: RealMatrix) -> None:
+    results = access.gather_boxes(boxes, rows, at)
+    for row in range(len(results)):
+        store(out, (row, 0), results[row])
+
+
+@entry
 def write(call: Call, vectors: RealMatrix, at: int, out: RealMatrix) -> None:
     a, b, c, d = load(vectors, (0, 0)), load(vectors, (1, 0)), load(vectors, (2, 0)), load(vectors, (3, 0))
     store(out, (0, at), a)

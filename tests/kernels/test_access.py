@@ -15,6 +15,14 @@ def test_loads_at_every_alignment(probes, real):
         assert np.array_equal(out, [*[source[at : at + LANES]] * 2, np.tile(boxes[0], 4), *boxes.T, *pairs]), offset
 
 
+def test_boxes_are_gathered_from_rows_of_any_stride(probes, real):
+    rows, out = np.random.default_rng(0).integers(0, 20, 2 * LANES, np.int32), np.zeros((4, LANES), real)
+    for offset in range(64):
+        boxes = placed(np.arange(20 * 7, dtype=real).reshape(20, 7), offset)[:: (-1) ** offset, 1:5]
+        probes.gather(boxes, rows, at := offset % LANES, out)
+        assert np.array_equal(out, boxes[rows[at : at + LANES]].T), offset
+
+
 def test_stores_at_every_alignment_touch_nothing_else(probes, real):
     vectors = np.arange(4 * LANES, dtype=real).reshape(4, LANES)
     written = vectors[0], np.hstack([vectors[0].reshape(-1, 2), vectors[1].reshape(-1, 2)]).ravel(), vectors.T.ravel()

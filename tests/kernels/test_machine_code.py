@@ -27,7 +27,7 @@ LEVELS = {
 }
 # A variant of a shared function, and instructions that it must have: on x86, and on Arm.
 HOT = {
-    "suppress_class.float32": [("divps", "fdiv"), ("psubb", "sub")],
+    "_walk_on.float32": [("divps", "fdiv")],
     "read_peaks.float32.float32": [("maxps", "fcmgt")],
     "read_peaks.int8.float32": [("p(maxsb|cmpgtb)", "smax")],
     "decode.float32.float32": [("mulps", "fmul")],
