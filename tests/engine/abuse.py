@@ -70,6 +70,11 @@ def _changes(value, path, arrays, may_be_vast):
         yield path, [value[:-1], value + value[-1:], list(value), *_JUNK]
         for at, part in enumerate(value):
             yield from _changes(part, (*path, at), arrays, may_be_vast)
+    elif isinstance(value, list):
+        last = value[-1]
+        items = [*_FLOATS, *_INTEGERS, 10**400, *_JUNK]
+        items += [last[:-1], last * 2, *([*last[:-1], item] for item in items)] if isinstance(last, list) else []
+        yield path, [value[:-1], value * 2, tuple(value), *([*value[:-1], item] for item in items), *_JUNK]
     else:
         yield path, [*(_FLOATS if isinstance(value, float) else (0, 1) if type(value) is bool else _INTEGERS), *_JUNK]
 

@@ -19,6 +19,8 @@ from boxcull._engine.code import native
 from tests.engine import abuse, workloads
 from tests.support import scenes
 
+NEVER_LONG = {"plain_reformat"}  # these entries take only small input, and keep the GIL
+
 
 class Alarm(Exception):
     pass
@@ -91,17 +93,17 @@ def _idle_work():
 
 def interrupt_endless_calls():
     """A call that never pauses would let the handler run only once, at its end."""
-    rings = []
+    rings = iter(())
 
     def ring(*_):
-        rings.append(None)
-        if len(rings) == 2:
+        if next(rings, False):  # in one step, as the next signal may interrupt this handler
             raise Alarm
 
     def under_fire(name, entry, *arguments):
+        nonlocal rings
         if name == "first_problem":
             return entry(*arguments)
-        rings.clear()
+        rings = iter((False, True))
         try:
             signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
             return entry(*arguments)
@@ -164,6 +166,7 @@ def let_other_threads_run():
     for call in workloads.every(130).values():
         if len(calls) < len(workloads.ENTRIES):
             calls = workloads.native_calls(call) | calls
+    calls = {name: arguments for name, arguments in calls.items() if name not in NEVER_LONG}
     sys.setswitchinterval(1000)
     for name, arguments in calls.items():
         print(name, flush=True)

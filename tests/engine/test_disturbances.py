@@ -35,7 +35,9 @@ def test_a_process_can_end_while_a_daemon_thread_is_in_a_call():
 
 
 def test_long_calls_release_the_gil():
-    assert sorted(output_of(disturbances.let_other_threads_run).split()) == workloads.ENTRIES
+    assert (
+        set(output_of(disturbances.let_other_threads_run).split()) == set(workloads.ENTRIES) - disturbances.NEVER_LONG
+    )
 
 
 def test_another_thread_may_overwrite_any_input():

@@ -9,7 +9,7 @@ import numpy as np
 
 import boxcull as bc
 from boxcull._engine.code import native
-from boxcull.compat import onnx, paddle, tensorflow, tensorrt
+from boxcull.compat import onnx, opencv, paddle, tensorflow, tensorrt
 from tests.support import scenes
 
 ENTRIES = sorted(name for name in vars(native) if not name.startswith("_"))
@@ -78,6 +78,9 @@ def _of_lists(side, dtype, rng):
         "join": partial(bc.tiles.join, views, windows),
         "rotated join": partial(bc.tiles.join, [turned_tile] * len(windows), windows),
         "convert": partial(bc.boxes.convert, boxes, "xyxy", "cxcywh"),
+        "convert a batch": partial(bc.boxes.convert, boxes[None], "xywh", "yxyx"),
+        "opencv": partial(opencv.NMSBoxesBatched, boxes, scores, labels, 0.1, 0.5),
+        "opencv lists": partial(opencv.NMSBoxesBatched, boxes.tolist(), list(scores), labels.tolist(), 0.1, 0.5),
         "overlap": partial(bc.boxes.overlap, boxes[:side], boxes),
         "rotated overlap": partial(bc.boxes.overlap, turned[:side], turned, box_format="cxcywhr"),
         "decode": partial(coder.decode, logits.reshape(3, count, 4), boxes),
@@ -125,6 +128,7 @@ def _of_heads(side, dtype, rng):
     return {
         "YoloV8": partial(heads.YoloV8(num_classes=17, multi_label=True, **lenient), unit(21, count)),
         "YoloV8 in int8": partial(heads.YoloV8(num_classes=17), scenes.quantize(unit(count, 21), np.int8, 2)),
+        "YoloV8 in int8 columns": partial(heads.YoloV8(num_classes=17), scenes.quantize(unit(21, count), np.int8, 1)),
         "YoloV8Pose": partial(heads.YoloV8Pose(num_classes=1, num_keypoints=2), np.float16(unit(11, count))),
         "YoloV8Obb": partial(heads.YoloV8Obb(num_classes=2, **lenient), unit(7, count)),
         "YoloV8Seg": partial(seg, unit(9, count), normal(3, 2 * side, 2 * side)),
