@@ -91,7 +91,7 @@ def unlikely(_: Any, condition: Any) -> Any:
 def emit_call(context: Any, builder: Any, callee: Any, *arguments: tuple[Any, Any]) -> tuple[Any, Any]:
     """From an intrinsic, call a function of any of the kinds above. Arguments and the result are (value, type)."""
     kind = context.typing_context.resolve_value_type(callee)
-    signature = context.typing_context.resolve_function_type(kind, tuple(given for _, given in arguments), {})
+    signature = context.typing_context.resolve_function_type(kind, tuple(offered for _, offered in arguments), {})
     values = [context.cast(builder, *pair, wanted) for pair, wanted in zip(arguments, signature.args, strict=True)]
     return context.get_function(kind, signature)(builder, values), signature.return_type
 
@@ -108,11 +108,11 @@ class Shared:
             )
             for picks in variants(*annotations)
         }
-        methods = {"key": self, "generic": lambda template, given, _: self._signature_for(template.context, given)}
+        methods = {"key": self, "generic": lambda template, offers, _: self._signature_for(template.context, offers)}
         templates.infer_global(self, types.Function(type(self.name, (templates.AbstractTemplate,), methods)))
         lower_builtin(self, types.VarArg(types.Any))(self._emit)
 
-    def _fitting(self, typing_context: Any, given: tuple[Any, ...]) -> dict[str, Any]:
+    def _fitting(self, typing_context: Any, offers: tuple[Any, ...]) -> dict[str, Any]:
         def takes(wanted: Any, offered: Any) -> bool:
             is_dynamic = offered == TENSOR and isinstance(wanted, types.Array)
             return is_dynamic or typing_context.can_convert(offered, wanted) is not None
@@ -120,15 +120,15 @@ class Shared:
         return {
             symbol: signature
             for symbol, signature in self.signatures.items()
-            if len(given) == len(signature.args) and all(map(takes, signature.args, given))
+            if len(offers) == len(signature.args) and all(map(takes, signature.args, offers))
         }
 
-    def _signature_for(self, typing_context: Any, given: tuple[Any, ...]) -> Any:
-        fitting = list(self._fitting(typing_context, given).values())
-        if not fitting or (len(fitting) > 1 and TENSOR not in given):
+    def _signature_for(self, typing_context: Any, offers: tuple[Any, ...]) -> Any:
+        fitting = list(self._fitting(typing_context, offers).values())
+        if not fitting or (len(fitting) > 1 and TENSOR not in offers):
             return None
         parameters = (
-            TENSOR if offered == TENSOR else wanted for offered, wanted in zip(given, fitting[0].args, strict=True)
+            TENSOR if offered == TENSOR else wanted for offered, wanted in zip(offers, fitting[0].args, strict=True)
         )
         return _common_type([signature.return_type for signature in fitting])(*parameters)
 
@@ -147,12 +147,12 @@ class Shared:
                     arguments[at] = tensors.to_array(context, builder, values[at], signature.args[at])
                 kind = context.call_conv.get_function_type(signature.return_type, signature.args)
                 callee = cgutils.get_or_insert_function(builder.module, kind, symbol)
-                status, own = context.call_conv.call_function(
+                status, returned = context.call_conv.call_function(
                     builder, callee, signature.return_type, signature.args, arguments
                 )
                 with builder.if_then(status.is_error, likely=False):
                     builder.ret(status.code)
-                builder.store(_as_common(context, builder, own, signature.return_type, call.return_type), result)
+                builder.store(_as_common(context, builder, returned, signature.return_type, call.return_type), result)
                 builder.branch(done)
         builder.ret(cgutils.int32_t(WRONG_TYPE))
         builder.position_at_end(done)

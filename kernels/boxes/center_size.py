@@ -30,7 +30,7 @@ class _Tile(NamedTuple):
     source: Array
     anchors: Array
     factors: Array
-    count: int
+    size: int  # in numbers
 
 
 @function
@@ -100,7 +100,7 @@ def _weighted(shift: Lanes, growth: Lanes, tile: _Tile, at: int, divide: bool) -
 @function
 def _decode_tile(tile: _Tile, coding: Coding, out: Array) -> None:
     most = where(lane_numbers() & 1 == 0, splat(convert(coding.max_x, out)), coding.max_y)
-    for at in range(0, tile.count, _STEP):
+    for at in range(0, tile.size, _STEP):
         shift, growth = _plain_deltas(tile, at, coding)
         first, last = load_pairs(tile.anchors, at)
         center, size = center_and_size(first, last, coding)
@@ -113,7 +113,7 @@ def _decode_tile(tile: _Tile, coding: Coding, out: Array) -> None:
 
 @function
 def _encode_tile(tile: _Tile, coding: Coding, out: Array) -> None:
-    for at in range(0, tile.count, _STEP):
+    for at in range(0, tile.size, _STEP):
         low, high = load_pairs(tile.source, at)
         first, last = load_pairs(tile.anchors, at)
         center, size = center_and_size(first, last, coding)

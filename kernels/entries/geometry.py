@@ -45,7 +45,7 @@ def reformat(call: Call, boxes: Tensor, how: Reformatting, out: Tensor) -> None:
 def _check_coder_tables(source: Tensor, anchors: Tensor, factors: Tensor, repeats: Repeats, out: Tensor) -> None:
     require(source.shape[1] == anchors.shape[1] == factors.shape[1] == out.shape[1] == 4)
     require(min(source.shape[0], anchors.shape[0], factors.shape[0]) > 0)
-    require(1 <= min(repeats.source, repeats.anchors) and max(repeats.source, repeats.anchors) <= MAX_VALUES)
+    require(min(repeats.source, repeats.anchors) >= 1 and max(repeats.source, repeats.anchors) <= MAX_VALUES)
 
 
 @entry

@@ -49,11 +49,11 @@ def _are_labels(address: int, count: int) -> bool:
 def _read_labels(call: Call, address: int) -> Array:
     if is_of(address, NONE):
         return empty(call, 0, np.int64)
-    given = read_tensor(address)
-    labels = empty(call, given.shape[0], np.int64)
+    tensor = read_tensor(address)
+    labels = empty(call, tensor.shape[0], np.int64)
     for row in range(len(labels)):
-        at = given.address + row * given.strides[0]
-        labels[row] = int32_at(at) if given.kind == INT32 else words_at(at)[0]
+        at = tensor.address + row * tensor.strides[0]
+        labels[row] = int32_at(at) if tensor.kind == INT32 else words_at(at)[0]
     return labels
 
 
@@ -133,7 +133,7 @@ def _length(address: int) -> int:
 
 @function
 def _read_numbers(address: int, is_nested: bool, out: Array) -> bool:
-    """Fill `out` [N, width] from an array or a list, with rows of `width` numbers if `is_nested`. Returns whether it could."""
+    """Fill `out` [N, width] from an array or a list, which has rows if `is_nested`. Returns whether it could."""
     count, width = out.shape
     if is_tensor(address):
         tensor = read_tensor(address)

@@ -31,7 +31,7 @@ def meeting_pairs(
     askers: int,
     start: int,
 ) -> tuple[Annotated[Array, writable(np.int32, 2)], int]:
-    """Some pairs of a row below `askers` and a later one of another tile, and the `start` from which to ask for more."""
+    """Some pairs of a row below `askers` and a later one of another tile, and the `start` for the next call."""
     check_upright(as_tensor(boxes))
     check_rule(rule)
     require(len(labels) in (0, len(boxes)) and len(tiles) == len(boxes) and start >= 0)

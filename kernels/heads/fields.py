@@ -132,10 +132,10 @@ def _bind_segment(segment: Segment, stored: StoredTensor, images: int, labels: i
 
     count = len(affine_of(stored.affine, tensor.shape[axis]).scales)
     scales = stored.affine.address + (4 * first if count > 1 else 0)
+    image_stride, column_stride = tensor.strides[0] if tensor_images > 1 else 0, tensor.strides[axis]
     return View(
-        tensor.address + first * tensor.strides[axis], tensor.kind, tensor.strides[0] if tensor_images > 1 else 0, stride,
-        tensor.strides[axis], cells, columns, width, label_step, per_cell, row_step, first_row, scales, scales + 4 * count,
-        columns if count > 1 else 1,
+        tensor.address + first * column_stride, tensor.kind, image_stride, stride, column_stride, cells, columns,
+        width, label_step, per_cell, row_step, first_row, scales, scales + 4 * count, columns if count > 1 else 1,
     )  # fmt: skip
 
 

@@ -1,7 +1,8 @@
 """From the scores of one image to its candidates.
 
-One read gives a bound on each row's best score. Where many more rows pass than are wanted, a cut leaves out the lower
-ones: that is exact, since a box's fate depends only on better ones, and the caller lowers the cut if it proves too high.
+One read gives a bound on each row's best score. Where many more rows pass than are wanted, a cut leaves out the
+lower ones. That is exact, since a box's fate depends only on better ones, and the caller lowers a cut that proves
+too high.
 """
 
 import numpy as np
@@ -59,7 +60,8 @@ def _with_plain_rows(call: Call, views: Array, image: int, like: Array) -> Array
                 copy.strides,
             )
         plain[at] = View(
-            address, kind, 0, stride, column_stride, rows, width, width, 0, 1, 0, view.first_row, view.scales, view.zero_points, 1
+            address, kind, 0, stride, column_stride, rows, width, width, 0, 1, 0,
+            view.first_row, view.scales, view.zero_points, 1,
         )  # fmt: skip
     return plain
 

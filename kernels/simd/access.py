@@ -61,7 +61,7 @@ def _load_some(builder: Any, pointer: Any, count: Any, padding: Any) -> Any:
 
 @intrinsic
 def load_padded(_: Any, line: Any, start: Any) -> Any:
-    """Read LANES elements of a 1-D array of any stride, from one of them on. Lanes past its end repeat the last element."""
+    """Read LANES elements of a 1-D array of any stride, from one of them on. Lanes past its end repeat the last."""
     vector = Vector(line.dtype)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from boxcull._engine.settings import DROP, FLIPPED_IS_INVALID, NO_IMAGE, NO_LIMIT, Rule, ScoreFilter
+from boxcull._engine.settings import DROP, NO_IMAGE, NO_LIMIT, Rule, ScoreFilter
 from kernels.arrays import Indices, Labels, Scores
 from kernels.boxes.columns import find_problems
 from kernels.runtime.call import Call, empty, mark, release
@@ -48,7 +48,8 @@ def keep_of_list(
     floor = lowest_passing(passing.threshold, passing.inclusive, scores)
     # A box's fate depends only on better ones, so the best few are enough if they reach the limit.
     wanted, total = min(2 * rule.limit + LANES, rule.class_top_k if not len(labels) else NO_LIMIT, NO_LIMIT), 0
-    if rule.flipped == FLIPPED_IS_INVALID and wanted < len(scores):  # a cut must not hide an invalid box
+    # A cut must not hide an invalid box; but in a batch, each class would have to read them all.
+    if image == NO_IMAGE and wanted < len(scores):
         problems = find_problems(call, boxes, rule)
     while True:
         count, cut = list_best(

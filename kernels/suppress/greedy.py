@@ -135,7 +135,7 @@ def _build(call: Call, boxes: Array, rows: Array, labels: Array, rule: Rule) -> 
 
 @shared
 def keep_in_order(call: Call, boxes: Boxes, order: Indices, labels: Labels, rule: Rule, kept: Indices) -> int:
-    """Write to `kept` the rows of `order`, which runs best first, that stay. Returns their number, or MET_INVALID_BOX."""
+    """Write to `kept` the rows that stay, of `order`, best first. Returns their number, or MET_INVALID_BOX."""
     start, count = mark(call), MET_INVALID_BOX
     tree = _build(call, boxes, order, labels, rule)
     if tree.is_valid:

@@ -1,8 +1,8 @@
 """A spatial index of a fixed set of boxes, which finds all that can overlap a given one by more than t.
 
 Boxes have their places in order of class, and within a class so that each block of LANES lies close together.
-Above these leaves, level after level, an entry bounds one block, or 64 entries of the level below. Only those bounds decide what a
-search finds, so the order can make it slow but never wrong.
+Above these leaves, level after level, an entry bounds one block, or 64 entries of the level below.
+Only those bounds decide what a search finds, so the order can make it slow but never wrong.
 
 What is bounded is each box's core. Two boxes whose IoU is above t also have one above t along each axis, so they share
 more than t / (1 + t) of their summed widths: they still meet when each side is moved in by that share of the size.
@@ -79,7 +79,7 @@ def lowest_iou(rule: Rule) -> float:
 
 @inline
 def _core(boxes: Box, cores: _Cores) -> Any:
-    """For vectors. A box that overlaps nothing has an inside-out core; one that can overlap distant ones, an endless one."""
+    """A box that overlaps nothing has an inside-out core, and one that can overlap distant ones an endless one."""
     x1, y1, x2, y2, area = boxes
     offset, measure = cores.pixel_offset, cores.measure
     # An area close to underflow has too few digits for its IoU to bound anything.
@@ -144,7 +144,7 @@ def _clear_bounds(columns: Array, starts: Array) -> None:
 
 @inline
 def level_starts(call: Call, count: int, group: int) -> Array:
-    """For `count` places, an entry for each block of them, then one for each `group` of entries, up to a single group."""
+    """For `count` places, an entry for each block, then one for each `group` of entries, up to a single group."""
     starts, levels, entries = empty(call, _MOST_LEVELS, np.int32), 1, max((count + LANES - 1) // LANES, 1)
     starts[0], starts[1] = 0, entries * LANES
     while levels == 1 or entries > 1:
@@ -211,7 +211,7 @@ def _meeting_entries(columns: Array, at: int, count: int, core: Any) -> int:
 
 @inline
 def nearby(call: Call, tree: Tree, box: Box, span: tuple[int, int]) -> tuple[int, int]:
-    """Find the blocks that may hold a box of `span` which overlaps `box`. Returns a range of `tree.found`, which rises."""
+    """Find the blocks of `span` that may hold a box which overlaps `box`: a range of `tree.found`, which rises."""
     (first, last), found = span, tree.found
     if last - first < _READ_WHOLE:
         store(found, 0, (lane_numbers() + (first >> _BLOCK_BITS)) * LANES)

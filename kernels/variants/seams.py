@@ -78,7 +78,7 @@ def link(call: Call, pairs: Array, scores: Array, tiles: Array, tile_count: int)
     for i in range(len(pairs)):
         spend(call, 64)
         one, other = np.int64(pairs[i, 0]), np.int64(pairs[i, 1])
-        require(0 <= min(one, other) and max(one, other) < len(scores))
+        require(min(one, other) >= 0 and max(one, other) < len(scores))
         one, other = _leader(leaders, one), _leader(leaders, other)
         if one != other and not _share_a_tile(call, one, other, tiles, ring, marks, i + 1):
             ring[one], ring[other] = ring[other], ring[one]

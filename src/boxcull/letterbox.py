@@ -95,14 +95,14 @@ class Letterbox:
 
         `interpolation` is "bilinear" or "bicubic". Neither antialiases, so pixels are within 1 of OpenCV's.
         """
-        given = as_array("image", image)
+        array = as_array("image", image)
         taps = options.choice("interpolation", interpolation, resize.TAPS)
-        if given.dtype != np.uint8:
-            raise InputError(f"image must be uint8, got {given.dtype}")
-        channels = math.prod(given.shape[2:])
-        if given.shape[:2] != self.image_size or given.ndim > 3 or not 1 <= channels <= resize.MAX_CHANNELS:
+        if array.dtype != np.uint8:
+            raise InputError(f"image must be uint8, got {array.dtype}")
+        channels = math.prod(array.shape[2:])
+        if array.shape[:2] != self.image_size or array.ndim > 3 or not 1 <= channels <= resize.MAX_CHANNELS:
             sides = "{}, {}".format(*self.image_size)
-            raise inputs.wrong_shape("image", f"[{sides}] or [{sides}, 1 to {resize.MAX_CHANNELS}]", given.shape)
+            raise inputs.wrong_shape("image", f"[{sides}] or [{sides}, 1 to {resize.MAX_CHANNELS}]", array.shape)
         inputs.check_size("the resized image", math.prod(self.input_size) * channels)
         canvas, padding = (
             np.empty((*self.input_size, channels), np.uint8),
@@ -110,8 +110,8 @@ class Letterbox:
         )
         if self.resized_size != self.input_size:
             canvas.fill(padding)
-        resize.onto(canvas, given.reshape(*self.image_size, channels), self.pad, self.resized_size, taps)
-        return returned_like(canvas.reshape(self.input_size + given.shape[2:]), image)
+        resize.onto(canvas, array.reshape(*self.image_size, channels), self.pad, self.resized_size, taps)
+        return returned_like(canvas.reshape(self.input_size + array.shape[2:]), image)
 
     def to_image(self, found: Detections, *, clip: bool = False) -> Detections:
         """Detections in input pixels as detections in photo pixels: boxes, keypoints and masks.
@@ -149,9 +149,9 @@ class Letterbox:
     def boxes_to_image(self, boxes: ArrayLike) -> Reals: ...
     def boxes_to_image(self, boxes: ArrayLike) -> Any:
         """xyxy `boxes` [..., 4] from input pixels to photo pixels."""
-        given = inputs.box_array("boxes", boxes)
+        array = inputs.box_array("boxes", boxes)
         pad, gain, _ = self._per_coordinate
-        return returned_like(((given - pad) / gain).astype(given.dtype), boxes)
+        return returned_like(((array - pad) / gain).astype(array.dtype), boxes)
 
     @overload
     def boxes_to_input(self, boxes: Tensor) -> Tensor: ...
@@ -159,8 +159,8 @@ class Letterbox:
     def boxes_to_input(self, boxes: ArrayLike) -> Reals: ...
     def boxes_to_input(self, boxes: ArrayLike) -> Any:
         """xyxy `boxes` [..., 4] from photo pixels to input pixels."""
-        given = inputs.box_array("boxes", boxes)
-        return returned_like((given * (self.gain[::-1] * 2) + self.pad[::-1] * 2).astype(given.dtype), boxes)
+        array = inputs.box_array("boxes", boxes)
+        return returned_like((array * (self.gain[::-1] * 2) + self.pad[::-1] * 2).astype(array.dtype), boxes)
 
     @overload
     def points_to_image(self, points: Tensor) -> Tensor: ...
@@ -180,12 +180,12 @@ class Letterbox:
     def masks_to_image(self, masks: ArrayLike) -> NDArray[Any]: ...
     def masks_to_image(self, masks: ArrayLike) -> Any:
         """`masks` [N, input height, input width] at the photo's size: each pixel takes the value under its centre."""
-        given = as_array("masks", masks, "biuf")
-        if given.shape[1:] != self.input_size:
-            raise inputs.wrong_shape("masks", f"[N, {self.input_size[0]}, {self.input_size[1]}]", given.shape)
-        inputs.check_size("the masks in photo pixels", len(given) * math.prod(self.image_size), inputs.MAX_PIXELS)
+        array = as_array("masks", masks, "biuf")
+        if array.shape[1:] != self.input_size:
+            raise inputs.wrong_shape("masks", f"[N, {self.input_size[0]}, {self.input_size[1]}]", array.shape)
+        inputs.check_size("the masks in photo pixels", len(array) * math.prod(self.image_size), inputs.MAX_PIXELS)
         rows, columns = (
             pad + np.minimum(((np.arange(side) + 0.5) * gain).astype(np.intp), resized - 1)
             for side, gain, pad, resized in zip(self.image_size, self.gain, self.pad, self.resized_size, strict=True)
         )
-        return returned_like(given.take(columns, axis=2).take(rows, axis=1), masks)
+        return returned_like(array.take(columns, axis=2).take(rows, axis=1), masks)

@@ -89,8 +89,8 @@ def _checked_axis(axis: Any, ndim: int) -> int:
     return int(axis) % ndim
 
 
-def _per_channel(name: str, given: ArrayLike, values: np.ndarray, axis: int | None) -> np.ndarray:
-    array = as_array(name, given)
+def _per_channel(name: str, numbers: ArrayLike, values: np.ndarray, axis: int | None) -> np.ndarray:
+    array = as_array(name, numbers)
     if array.size != 1 and (axis is None or array.shape != (values.shape[axis],) or array.size == 0):
         wanted = "unless `axis` is given" if axis is None else f"or {values.shape[axis]} for axis {axis}"
         raise InputError(f"{name} must be one number, {wanted}; got shape {list(array.shape)}")

@@ -9,7 +9,7 @@ import numpy as np
 
 import boxcull as bc
 from boxcull._engine.code import native
-from boxcull.compat import onnx, opencv, paddle, tensorflow, tensorrt
+from boxcull.compat import onnx, opencv, paddle, tensorflow, tensorrt, ultralytics
 from tests.support import scenes
 
 ENTRIES = sorted(name for name in vars(native) if not name.startswith("_"))
@@ -95,6 +95,9 @@ def _of_batches(side, dtype, rng):
     boxes = np.stack([scenes.scene("clustered", count, seed, dtype)[0] for seed in range(2)])
     scores = scenes.sparse_scores((2, count, 19), rng).astype(dtype)
     by_class, own_boxes = scores.swapaxes(1, 2).copy(), boxes[:, :, None].repeat(19, axis=2)
+    turned = np.concatenate([bc.boxes.convert(boxes, "xyxy", "cxcywh"), np.sqrt(scores[..., :3])], axis=2).swapaxes(
+        1, 2
+    )
     limits = {"score_threshold": 0.01, "nms_top_k": count // 2, "keep_top_k": side}
     return {
         "multiclass_nms": partial(bc.multiclass_nms, boxes, scores, max_detections=side, on_invalid="drop"),
@@ -103,6 +106,7 @@ def _of_batches(side, dtype, rng):
         "paddle": partial(paddle.multiclass_nms, boxes, by_class, nms_threshold=0.7, nms_eta=0.9, **limits),
         "paddle matrix": partial(paddle.matrix_nms, boxes, by_class, post_threshold=0.1, **limits),
         "tensorflow": partial(tensorflow.combined_non_max_suppression, own_boxes, scores, 3, side),
+        "ultralytics": partial(ultralytics.non_max_suppression, turned, 0.01, nc=2, rotated=True),
         "tensorrt": partial(tensorrt.efficient_nms, boxes, scores, max_output_boxes=side),
     }
 
@@ -129,6 +133,7 @@ def _of_heads(side, dtype, rng):
         "YoloV8": partial(heads.YoloV8(num_classes=17, multi_label=True, **lenient), unit(21, count)),
         "YoloV8 in int8": partial(heads.YoloV8(num_classes=17), scenes.quantize(unit(count, 21), np.int8, 2)),
         "YoloV8 in int8 columns": partial(heads.YoloV8(num_classes=17), scenes.quantize(unit(21, count), np.int8, 1)),
+        "Detr": partial(heads.Detr(num_classes=17, input_size=size, **lenient), unit(count, 4), normal(count, 17)),
         "YoloV8Pose": partial(heads.YoloV8Pose(num_classes=1, num_keypoints=2), np.float16(unit(11, count))),
         "YoloV8Obb": partial(heads.YoloV8Obb(num_classes=2, **lenient), unit(7, count)),
         "YoloV8Seg": partial(seg, unit(9, count), normal(3, 2 * side, 2 * side)),

@@ -53,15 +53,15 @@ def as_array(name: str, value: ArrayLike, kinds: str = "fiu") -> np.ndarray:
     raise InputError(f"{name} must be an array of {'numbers' if 'f' in kinds else 'integers'}, got {came}")
 
 
-def returned_like(result: np.ndarray, given: ArrayLike) -> Any:
-    """`result` as a torch tensor on the device of `given`, if that is one."""
-    if type(given) is np.ndarray or not _is_torch(given):
+def returned_like(result: np.ndarray, original: ArrayLike) -> Any:
+    """`result` as a torch tensor on the device of `original`, if that is one."""
+    if type(original) is np.ndarray or not _is_torch(original):
         return result
     tensor = sys.modules["torch"].from_numpy(result)
-    return tensor if given.is_cpu else tensor.to(given.device)
+    return tensor if original.is_cpu else tensor.to(original.device)
 
 
-def all_returned_like(results: tuple[np.ndarray, ...], given: ArrayLike) -> Any:
-    if type(given) is np.ndarray or not _is_torch(given):
+def all_returned_like(results: tuple[np.ndarray, ...], original: ArrayLike) -> Any:
+    if type(original) is np.ndarray or not _is_torch(original):
         return results
-    return tuple(returned_like(result, given) for result in results)
+    return tuple(returned_like(result, original) for result in results)

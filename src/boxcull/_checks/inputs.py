@@ -90,11 +90,11 @@ def score_list(name: str, value: ArrayLike, count: int) -> np.ndarray:
 
 def exact_scores(name: str, value: ArrayLike) -> np.ndarray:
     """Scores as float32 or float64, refusing those that would change on the way."""
-    given = as_array(name, value)
-    scores = _widened(name, given)
-    if not fits_float64(given):
+    original = as_array(name, value)
+    scores = _widened(name, original)
+    if not fits_float64(original):
         raise InputError(
-            f"{name} must be exact in float64 (integers up to 2**53), got {given.dtype} values that are not"
+            f"{name} must be exact in float64 (integers up to 2**53), got {original.dtype} values that are not"
         )
     return scores
 

@@ -39,7 +39,7 @@ def pixel_offset(value: Any) -> float:
 
 
 @options.remembered
-def for_given_boxes(
+def for_upright_boxes(
     iou_threshold: Any, max_detections: Any, overlap: Any, box_format: Any, offset: Any, on_invalid: Any
 ) -> tuple[Rule, int]:
     """The rule for a caller's own boxes, and what to do about invalid rows."""
@@ -58,21 +58,21 @@ def for_given_boxes(
 def for_any_boxes(
     iou_threshold: Any, max_detections: Any, overlap: Any, box_format: Any, offset: Any, on_invalid: Any
 ) -> tuple[Rule, int, int]:
-    """As `for_given_boxes`, for rotated formats too, whose rule is about their extents; and the numbers per box."""
+    """As `for_upright_boxes`, for rotated formats too, whose rule is about their extents; and the numbers per box."""
     width = options.choice("box_format", box_format, formats.WIDTHS)
     if width > 4:
         options.choice(f"with box_format={box_format!r}, overlap", overlap, SHAPE_MEASURES)
         if pixel_offset(offset):
             raise InputError(f"pixel_offset must be 0 with box_format={box_format!r}, got {offset!r}")
     upright = box_format if width == 4 else "xyxy"
-    return *for_given_boxes(iou_threshold, max_detections, overlap, upright, offset, on_invalid), width
+    return *for_upright_boxes(iou_threshold, max_detections, overlap, upright, offset, on_invalid), width
 
 
 def upright_list(
     boxes: ArrayLike, scores: ArrayLike, labels: ArrayLike | None, score_threshold: Any, *rule_options: Any
 ) -> BoxList:
-    """A caller's upright boxes, with scores that will be reported. `rule_options` are those of `for_given_boxes`."""
-    rule, on_invalid = for_given_boxes(*rule_options)
+    """A caller's upright boxes, with scores that will be reported. `rule_options` are those of `for_upright_boxes`."""
+    rule, on_invalid = for_upright_boxes(*rule_options)
     boxes = inputs.box_list("boxes", boxes)
     return box_list(boxes, inputs.score_list("scores", scores, len(boxes)), labels, score_threshold, rule, on_invalid)
 
@@ -117,20 +117,20 @@ def _ranked_scores(
     scores: ArrayLike, count: int, labels: np.ndarray, score_threshold: Any
 ) -> tuple[np.ndarray, float, bool]:
     """Floats that order and pass as `scores` do, the one threshold to hold them to, and whether it is inclusive."""
-    given = scores if type(scores) is np.ndarray else as_array("scores", scores)
-    if given.dtype is FLOAT32 or given.shape != (count,) or inputs.fits_float64(as_array("scores", given)):
-        ranks = given = inputs.score_list("scores", given, count)
+    original = scores if type(scores) is np.ndarray else as_array("scores", scores)
+    if original.dtype is FLOAT32 or original.shape != (count,) or inputs.fits_float64(as_array("scores", original)):
+        ranks = original = inputs.score_list("scores", original, count)
     else:
-        ranks = np.where(given != given, np.nan, np.unique(given, return_inverse=True)[1].astype(FLOAT64))
-        given = given.astype(np.longdouble)
+        ranks = np.where(original != original, np.nan, np.unique(original, return_inverse=True)[1].astype(FLOAT64))
+        original = original.astype(np.longdouble)
     if score_threshold is None:
         return ranks, -math.inf, True
     thresholds = options.score_thresholds(score_threshold)
     if len(thresholds) > 1:
         thresholds = thresholds[_labels_within(labels, count, len(thresholds))]
-    elif ranks is given:
+    elif ranks is original:
         return ranks, thresholds.item(), False
-    passing = passes(given, thresholds, False) | (ranks != ranks)
+    passing = passes(original, thresholds, False) | (ranks != ranks)
     return np.where(passing, ranks, -np.inf), -math.inf, False
 
 

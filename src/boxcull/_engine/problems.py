@@ -34,13 +34,13 @@ def error_for(problem: int, image: int, row: int, can_drop: bool, values: np.nda
             return InputError(f"scores must be numbers, got NaN in {place}{_DROP_HINT if can_drop else ''}")
         case settings.UNKNOWN_CLASS:
             return InputError(
-                f"output must have a class from 0 to {values[1] - 1:.0f} in its class column, got {values[0]:g} in {place}. "
-                "Raw rows of 6 fit YoloV8(num_classes=2) or YoloV5(num_classes=1)"
+                f"output must have a class from 0 to {values[1] - 1:.0f} in its class column, got {values[0]:g} "
+                f"in {place}. Raw rows of 6 fit YoloV8(num_classes=2) or YoloV5(num_classes=1)"
             )
         case settings.TOO_MANY_CANDIDATES:
             return InputError(
-                f"scores must give at most {settings.MAX_CANDIDATES:,} candidates per image, got more in image {image}: "
-                "raise score_threshold or set max_detections"
+                f"scores must give at most {settings.MAX_CANDIDATES:,} candidates per image, "
+                f"got more in image {image}: raise score_threshold or set max_detections"
             )
         case settings.TOO_MANY_KEPT:
             return too_many_kept(row, image)

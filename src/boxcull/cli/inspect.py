@@ -33,9 +33,8 @@ def inspect(
         title = "Raw outputs, with that node cut off:" if report.is_cut else "Outputs:"
         lines += [title, *map(_tensor, report.outputs), ""]
     if names := report.class_names:
-        lines += [
-            f"Class names ({len(names)}): {', '.join(names[:_NAMES_SHOWN])}{', ...' if len(names) > _NAMES_SHOWN else ''}"
-        ]
+        shown = names if len(names) <= _NAMES_SHOWN else [*names[:_NAMES_SHOWN], "..."]
+        lines += [f"Class names ({len(names)}): {', '.join(shown)}"]
     lines += _family(report)
     if report.code:
         lines += ["", "In Python:", "", *(f"    {line}".rstrip() for line in report.code.split("\n"))]

@@ -80,11 +80,11 @@ def bounding_box_transform(  # type: ignore[misc]  # the overloads leave the opt
         max_y=max(max_y, 0.0),
     )
     rescales = options.flag("apply_scale", apply_scale)
-    given = inputs.raw_tensor("boxes", boxes)
-    if isinstance(given, Quantized) and given.axis is not None:
+    proposals = inputs.raw_tensor("boxes", boxes)
+    if isinstance(proposals, Quantized) and proposals.axis is not None:
         raise InputError("boxes must have one scale and zero point, for the result to share; got one per channel")
     anchors, offsets = (
-        inputs.box_list("boxes", given),
+        inputs.box_list("boxes", proposals),
         inputs.real_array("deltas", inputs.raw_tensor("deltas", deltas)),
     )
     if offsets.ndim != 2 or len(offsets) != len(anchors) or offsets.shape[1] % 4:
@@ -98,9 +98,9 @@ def bounding_box_transform(  # type: ignore[misc]  # the overloads leave the opt
         )
         if rescales and factor != 1:
             result *= factor
-        if isinstance(given, Quantized):
-            return _requantized(result, given)
-        return returned_like(result.astype(given.dtype) if given.dtype == np.float16 else result, boxes)
+        if isinstance(proposals, Quantized):
+            return _requantized(result, proposals)
+        return returned_like(result.astype(proposals.dtype) if proposals.dtype == np.float16 else result, boxes)
 
 
 def _requantized(real: np.ndarray, like: Quantized) -> Quantized:

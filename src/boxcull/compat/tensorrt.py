@@ -136,7 +136,8 @@ def efficient_nms(
         raise inputs.wrong_shape("boxes", f"[{batch}, {count}, 4] or [{batch}, {count}, {classes}, 4]", sides.shape)
     plan = _efficient_plan(
         classes, sides.shape[2:] == (classes, 4), anchors is not None, box_coding,
-        score_threshold, iou_threshold, max_output_boxes, background_class, score_activation, box_coding, class_agnostic,
+        score_threshold, iou_threshold, max_output_boxes, background_class, score_activation, box_coding,
+        class_agnostic,
     )  # fmt: skip
     tensors: tuple[StoredTensor, ...] = tensor, plans.box_rows(sides)
     if anchors is not None:

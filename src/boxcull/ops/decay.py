@@ -76,7 +76,8 @@ def soft_nms(
     )
     _refuse_negative(box_list)
     if score_threshold is None or np.size(score_threshold) == 1:
-        return rules.detections(box_list, *native.soft_nms(*box_list, decay), box_format)
+        rows, lowered = native.soft_nms(*box_list, decay)
+        return rules.detections(box_list, rows, lowered, box_format)
     # A class's boxes are taken best first, so those under its threshold come last, and lower only each other.
     rows, lowered = native.soft_nms(*box_list._replace(rule=box_list.rule._replace(limit=options.NO_LIMIT)), decay)
     best = _passing_scores(box_list, score_threshold, rows, lowered)

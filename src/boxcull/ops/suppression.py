@@ -76,7 +76,7 @@ def mask_nms(
     Masks are booleans, or numbers that are 0 outside the object; floats must be 0 or 1. `overlap` is "iou" or "ios".
     """
     options.choice("overlap", overlap, rules.SHAPE_MEASURES)
-    rule, invalid = rules.for_given_boxes(iou_threshold, max_detections, overlap, "xyxy", 0, on_invalid)
+    rule, invalid = rules.for_upright_boxes(iou_threshold, max_detections, overlap, "xyxy", 0, on_invalid)
     pixels = inputs.mask_list("masks", masks)
     pixels = (pixels if pixels.itemsize == 1 else pixels != 0).view(np.uint8)
     return returned_like(
@@ -127,7 +127,7 @@ def multiclass_nms(
         iou_threshold, max_detections, overlap, box_format, pixel_offset, on_invalid,
     )  # fmt: skip
     batch = plans.detect(plan, (inputs.stored("scores", scores), plans.box_rows(boxes)), images)
-    return [assembled(*found[:4], box_format) for found in batch]
+    return [assembled(kept, values, labels, indices, box_format) for kept, values, labels, indices, _, _ in batch]
 
 
 @options.remembered
@@ -141,7 +141,7 @@ def _plan(
     class_agnostic: Any,
     *rule_options: Any,
 ) -> plans.Plan:
-    rule, invalid = rules.for_given_boxes(*rule_options)
+    rule, invalid = rules.for_upright_boxes(*rule_options)
     thresholds, inclusive = rules.class_thresholds(score_threshold, classes, count)
     task = Task(
         Scoring(count, multi_label=options.flag("multi_label", multi_label), inclusive=inclusive, on_invalid=invalid),

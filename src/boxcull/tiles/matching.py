@@ -51,7 +51,12 @@ def leaders(scene: Scene, threshold: float, by_class: bool) -> np.ndarray:
     del matches, strengths
     # The turn of a pair without rivals makes no difference, and in the order of their rows they stay in the cache.
     has_rivals = np.bincount(pairs.ravel()) > 1
-    ranks[~(has_rivals[pairs[:, 0]] | has_rivals[pairs[:, 1]])] = 1
+    contested = has_rivals[pairs[:, 0]] | has_rivals[pairs[:, 1]]
+    ranks[~contested] = 1
+    # Equal strengths go by row, and not by the order in which the index has found them.
+    places = np.flatnonzero(contested)
+    by_row = places[((pairs[places, 0].astype(np.int64) << 32) | pairs[places, 1]).argsort()]
+    pairs[places], ranks[places] = pairs[by_row], ranks[by_row]
     return native.link(pairs.take(lists.order_of(ranks), axis=0), scene.scores, scene.tiles, len(scene.windows))
 
 
