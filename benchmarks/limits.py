@@ -1,12 +1,12 @@
 """Targets that have no peer: memory, growth with size, threads, start-up and Ctrl-C."""
 
+import compileall
 import functools
 import os
 import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import timeit
 from collections.abc import Callable
@@ -52,12 +52,34 @@ def peak_growth(call):
     return memory_status("VmHWM") - before
 
 
+def with_one_flipped(boxes, scores):
+    """In OpenCV's operator such a box can suppress distant ones."""
+    boxes = bc.boxes.convert(np.float64(boxes), "xyxy", "xywh")
+    boxes[0, 2:] *= -1
+    return functools.partial(bc.compat.opencv.NMSBoxesBatched, boxes, scores, np.arange(len(boxes)) % 2, 0, 0.5)
+
+
+def taking_each_row(boxes, scores):
+    found = bc.Detections(boxes, scores)
+    return lambda: [found[row] for row in range(0, len(found), 100)]
+
+
+UNUSUAL_CALLS = {
+    "nms by ios": lambda *scene: functools.partial(bc.nms, *scene, overlap="ios"),
+    "nms at IoU 0": lambda *scene: functools.partial(bc.nms, *scene, 0),
+    "NMSBoxesBatched with a flipped box": with_one_flipped,
+    "found[i]": taking_each_row,
+}
+
+
 def variant_call(variant, count, kind="clustered"):
     boxes, scores = (scenes.rotated if variant == "rotated nms" else scenes.scene)(kind, count)
     if variant == "fuse":
         return functools.partial(bc.fuse, [bc.Detections(boxes[model::2], scores[model::2]) for model in range(2)])
     if variant == "rotated nms":
         return functools.partial(bc.nms, boxes, scores, box_format="cxcywhr")
+    if variant in UNUSUAL_CALLS:
+        return UNUSUAL_CALLS[variant](boxes, scores)
     return functools.partial(getattr(bc, variant), boxes, scores)
 
 
@@ -109,27 +131,27 @@ def growth_over_a_million_calls():
     return peak_growth(functools.partial(calls, 1_000_000))
 
 
-FIRST_NMS = "import boxcull, numpy; boxcull.nms(numpy.ones((9, 4), 'f'), numpy.ones(9, 'f'))"
 FIRST_HEAD = "import boxcull, numpy; boxcull.heads.YoloV8(num_classes=80)(numpy.ones((1, 84, 99), 'f'))"
 
 
-def process_seconds(*arguments, **environment):
-    start = time.perf_counter()
-    subprocess.run([sys.executable, *arguments], env=os.environ | environment, check=True)
-    return time.perf_counter() - start
+@functools.cache
+def start_ups():
+    """CPU seconds and megabytes of whole processes, which take turns: `import numpy`, and a first head result."""
+    compileall.compile_dir(Path(bc.__file__).parent, quiet=1)  # as an install does
+    report = "; import time; print(time.process_time(), open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    commands = [[sys.executable, "-c", program + report] for program in ("import numpy", FIRST_HEAD)]
+    runs = [[subprocess.check_output(command).split() for command in commands] for _ in range(41)]
+    return np.median(np.array(runs).astype(float), axis=0) * (1, 1024 / 1e6)
 
 
-def warm_start():
-    """Over the time that Numba needs for one trivial cached function."""
-    with tempfile.TemporaryDirectory() as folder:
-        trivial = Path(folder, "trivial.py")
-        trivial.write_text("import numba\n@numba.njit(cache=True)\ndef add(x): return x + 1\nadd(1)\n")
-        return statistics.median(process_seconds("-c", FIRST_NMS) / process_seconds(trivial) for _ in range(9))
+def start_up_time():
+    (numpy_alone, _), (ours, _) = start_ups()
+    return float(ours / numpy_alone)
 
 
-def cold_start(program):
-    with tempfile.TemporaryDirectory() as folder:
-        return process_seconds("-c", program, NUMBA_CACHE_DIR=folder)
+def start_up_memory():
+    (_, numpy_alone), (_, ours) = start_ups()
+    return float(ours - numpy_alone)
 
 
 def seconds_to_stop():
@@ -170,13 +192,20 @@ def limits():
             "x",
             15,
         )
+    for variant in ("nms", *UNUSUAL_CALLS):
+        for count in (4_000, 40_000):
+            yield Limit(
+                f"growth: time of {variant}, {count:,} in districts to ten times that",
+                partial(time_growth, variant, count, "districts"),
+                "x",
+                15,
+            )
     yield Limit("memory: tiles.join, 10,000,000 boxes", tiles_limits.peak_gigabytes, "GB", 1.5)
     yield Limit("growth: time of tiles.join, 1,000,000 to ten times that", tiles_limits.time_ratio, "x", 15)
     for images in (8, 64):
         yield Limit(
             f"threads: two over one, YoloV8 batch of {images}", partial(two_thread_gain, images), "x", least=1.6
         )
-    yield Limit("start-up: first nms, warm cache, over Numba's least", warm_start, "x", 1.2)
-    yield Limit("start-up: first nms, cold cache", partial(cold_start, FIRST_NMS), "s", 5)
-    yield Limit("start-up: first head, cold cache", partial(cold_start, FIRST_HEAD), "s", 10)
+    yield Limit("start-up: CPU time to a first head result, over import numpy", start_up_time, "x", 1.2)
+    yield Limit("start-up: memory beyond import numpy", start_up_memory, "MB", 10)
     yield Limit("Ctrl-C: from the signal to the exit", seconds_to_stop, "s", 1)

@@ -27,7 +27,7 @@ def test_every_length_around_the_vector_width(count):
 @pytest.mark.parametrize("kind", scenes.KINDS)
 @pytest.mark.parametrize("threshold", [0, 0.1, 0.3, 0.5, 0.7, 0.95, 1])
 def test_large_scenes_at_every_threshold(kind, threshold):
-    boxes, scores = scenes.scene(kind, 1700)  # enough for the list, the sieve and the grid in turn
+    boxes, scores = scenes.scene(kind, 1700)  # enough for two rounds, and for two levels of the tree
     np.testing.assert_array_equal(bc.nms(boxes, scores, threshold), reference.nms(boxes, scores, threshold))
 
 

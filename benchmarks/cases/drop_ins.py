@@ -88,7 +88,7 @@ def cases():
             lambda given, score=score: (*given, 10, 0.5, score),
             2,
         )
-    for count, target in ((100, 2), (1_000, 8)):
+    for count, target in ((3, 1), (20, 1), (100, 2), (1_000, 8)):
         inputs = functools.partial(scene_inputs, "clustered", count)
         for (runtime, function), (original, arguments) in DROP_INS.items():
             ours = calling(functools.partial(getattr, bc.compat, runtime), function, arguments)

@@ -23,7 +23,7 @@ def in_torchvision(function, arguments):
 
 def geometry_case(name, inputs, function, arguments, rivals, **options):
     ours = Contender(lambda boxes: functools.partial(getattr(bc.boxes, function), *arguments(boxes), **options))
-    return Case(f"hard boxes.{function}, {name}", inputs, ours, rivals, 2, excused_below=15e-6)
+    return Case(f"hard boxes.{function}, {name}", inputs, ours, rivals, 2)
 
 
 def cases():
@@ -39,7 +39,7 @@ def cases():
     def upright(count):
         return lambda: [scenes.scene("clustered", count)[0]]
 
-    for count in (1_000, 100_000):
+    for count in (10, 1_000, 100_000):
         rivals = {
             "torchvision": in_torchvision("box_convert", converted),
             "powerboxes": calling("powerboxes", "box_convert", converted),

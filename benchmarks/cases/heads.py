@@ -191,8 +191,11 @@ def one_read(tensors):
     return lambda: [array.max() for array in arrays]
 
 
-def in_int8(tensors):
-    return [in_int8(tensor) for tensor in tensors] if isinstance(tensors, list) else scenes.quantize(tensors, np.int8)
+def in_int8(tensors, axis):
+    """As an NPU gives them."""
+    if isinstance(tensors, list):
+        return [in_int8(tensor, axis) for tensor in tensors]
+    return scenes.quantize(tensors, np.int8, axis)
 
 
 def rpn_case():
@@ -265,25 +268,29 @@ def masks_case():
     )
 
 
+def read_of_scores(tensors):
+    """Every head here has its scores in its last argument."""
+    return one_read(tensors[-1:])
+
+
+def floor_case(name, head, inputs, budget):
+    ours = Contender(lambda tensors: functools.partial(head, *tensors))
+    return Case(f"head {name}", inputs, ours, floor=read_of_scores, budget=budget)
+
+
 def cases():
     yield yolov8_case(0.25, False, 2)
     yield yolov8_case(0.001, False, 6)
     yield yolov8_case(0.25, True, 4)
     for name, head, inputs in floor_families():
-        for columns_first in (True, False):
-            yield Case(
-                f"head {name}, columns {'first' if columns_first else 'last'}",
-                lambda inputs=inputs, columns_first=columns_first: in_memory(inputs(), columns_first),
-                Contender(lambda tensors, head=head: functools.partial(head, *tensors)),
-                floor=one_read,
-                budget=lambda floor: 2 * floor + 20e-6,
-            )
-        if name.endswith("maps"):  # as an NPU gives them
-            yield Case(
-                f"head {name}, int8, columns first",
-                lambda inputs=inputs: in_int8(in_memory(inputs(), True)),
-                Contender(lambda tensors, head=head: functools.partial(head, *tensors)),
-                floor=one_read,
-            )
+        for side, columns_first in (("first", True), ("last", False)):
+
+            def arranged(inputs=inputs, columns_first=columns_first):
+                return in_memory(inputs(), columns_first)
+
+            yield floor_case(f"{name}, columns {side}", head, arranged, lambda floor: 1.4 * floor)
+            for scales, axis in (("int8", None), ("int8 per channel", -1)) if name.endswith("maps") else ():
+                quantized = functools.partial(lambda arranged, axis: in_int8(arranged(), axis), arranged, axis)
+                yield floor_case(f"{name}, {scales}, columns {side}", head, quantized, lambda floor: 3 * floor)
     yield rpn_case()
     yield masks_case()

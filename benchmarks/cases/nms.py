@@ -9,7 +9,7 @@ from benchmarks import peers
 from benchmarks.harness import Case, Contender
 from tests.support import data, scenes
 
-TARGETS = {20: 0.5, 100: 1, 1_000: 8, 8_400: 10, 30_000: 12, 100_000: 12, 1_000_000: 12}
+TARGETS = {20: 2, 100: 2, 1_000: 8, 8_400: 10, 30_000: 12, 100_000: 12, 1_000_000: 12}
 OURS = Contender(lambda given: functools.partial(bc.nms, *given), np.sort)
 
 
@@ -49,19 +49,50 @@ def given_as(change):
     return OURS._replace(prepare=lambda given: functools.partial(bc.nms, change(given[0]), change(given[1]), given[2]))
 
 
+def with_options(count):
+    """powerboxes has no labels, so it gets the classes moved apart, outside the timing."""
+
+    def labels_of(boxes):
+        return np.int64(boxes[:, 0] // 100 % 3)
+
+    def ours(scene):
+        return functools.partial(bc.nms, *scene, labels=labels_of(scene[0]), score_threshold=0.101, max_detections=300)
+
+    def powerboxes(scene):
+        import powerboxes
+
+        boxes, scores, threshold = scene
+        apart = boxes + np.float32(2048 * labels_of(boxes)[:, None])
+        return functools.partial(powerboxes.nms, apart, np.float64(scores), threshold, 0.101)
+
+    return Case(
+        f"nms, {count} boxes with labels and thresholds",
+        functools.partial(scene_inputs, "clustered", count),
+        Contender(ours, np.sort),
+        {"powerboxes": Contender(powerboxes, np.sort)},
+        2,
+    )
+
+
 def cases():
     for count, target in TARGETS.items():
         inputs = functools.partial(scene_inputs, "clustered", count)
         yield Case(f"nms, {count:,} clustered boxes", inputs, OURS, peers.for_nms(count), target)
     for count in (100, 1_000, 8_400):
         yield Case(
-            f"nms, {count:,} real YOLOv8 boxes", functools.partial(real_inputs, count), OURS, peers.NMS, TARGETS[count]
+            f"nms, {count:,} real YOLOv8 boxes",
+            functools.partial(real_inputs, count),
+            OURS,
+            peers.NMS,
+            min(TARGETS[count], 8),
         )
+    for count in (20, 100):
+        yield with_options(count)
 
     for count in (1_000, 20_000):
         for threshold in (0, 0.1, 0.3, 0.7, 0.95):
             yield hard(f"at IoU {threshold}", count, functools.partial(scene_inputs, "clustered", count, threshold))
-        for kind in ("uniform", "identical", "apart", "pile", "mixed_sizes", "thin", "outlier"):
+        for kind in ("uniform", "identical", "apart", "pile", "mixed_sizes", "thin", "outlier", "districts"):
             yield hard(kind.replace("_", " "), count, functools.partial(scene_inputs, kind, count))
         yield hard("pile at IoU 0.9", count, functools.partial(scene_inputs, "pile", count, 0.9))
         yield hard("equal scores", count, changed(count, lambda boxes, scores: (boxes, scores * 0 + 0.5)))

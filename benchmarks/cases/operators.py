@@ -145,10 +145,10 @@ def transform_case():
 
 def cases():
     for quantized in (True, False):
-        yield ssd_case("fast, 10 detections", "det", quantized, 10 if quantized else 6)
-        yield ssd_case("fast, 100 detections", "fast100", quantized, 10 if quantized else 6)
+        yield ssd_case("fast, 10 detections", "det", quantized, 20 if quantized else 12)
+        yield ssd_case("fast, 100 detections", "fast100", quantized, 20 if quantized else 12)
         yield ssd_case("regular", "regular100", quantized, 20)
-    for threshold, target in ((0.25, 4), (0.025, 30), (0.001, 500)):
+    for threshold, target in ((0.25, 5), (0.025, 30), (0.001, 500)):
         yield from multiclass_cases("PicoDet", picodet_inputs, threshold, target)
     for name, images, classes in (("1 class", 1, 1), ("1,203 classes", 1, 1203), ("batch of 64", 64, 80)):
         yield from multiclass_cases(name, functools.partial(many_class_inputs, images, classes), 0.05, 2)

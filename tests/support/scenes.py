@@ -63,9 +63,15 @@ def outlier(count, rng):
     return boxes
 
 
+def districts(count, rng):
+    """Two sizes a thousand times apart, each in a district of its own."""
+    small = apart(count // 2, rng)
+    return rng.permutation(np.concatenate([-small[:, [2, 3, 0, 1]], 1000 * apart(count - len(small), rng)]))
+
+
 KINDS = {
     kind.__name__: kind
-    for kind in (clustered, uniform, lattice, identical, apart, pile, mixed_sizes, thin, padded, outlier)
+    for kind in (clustered, uniform, lattice, identical, apart, pile, mixed_sizes, thin, padded, outlier, districts)
 }
 
 
