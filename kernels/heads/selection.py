@@ -25,7 +25,7 @@ from kernels.scores.activation import peaks_to_bounds
 from kernels.scores.candidates import Candidates, Search, add_candidates
 from kernels.scores.order import count_up, sort_by_label, sort_by_score
 from kernels.scores.peaks import read_peaks
-from kernels.scores.per_channel import read_reaching_peaks
+from kernels.scores.reaching import read_reaching_peaks
 from kernels.scores.shortcuts import add_best_classes, add_passing_classes
 from kernels.scores.threshold import Score, lowest_logit, lowest_passing, raised_floor
 from kernels.simd.access import store

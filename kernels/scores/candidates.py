@@ -11,7 +11,7 @@ from kernels.runtime.python import spend
 from kernels.scores.activation import activated, gated, softmax
 from kernels.scores.threshold import Score, lowest_logit
 from kernels.simd.access import load, store
-from kernels.simd.dequantize import column_affine, real_columns, real_values
+from kernels.simd.dequantize import as_sortable, column_affine, from_sortable, real_columns, real_values
 from kernels.simd.memory import prefetch
 from kernels.simd.vector import (
     ALL_LANES,
@@ -30,6 +30,7 @@ from kernels.simd.vector import (
 from toolchain.annotations import Array, Real
 from toolchain.language import function, inline, shared
 
+_COLUMNS_AT_A_TIME = 8
 _STREAMS_FORESEEN = 256  # with more classes than this, the scores have left the cache by the second look
 
 
@@ -134,12 +135,18 @@ def _list_reaching(
     """List the columns in which a lane, times `factor`, reaches `least`. Returns their number."""
     scale, zero_point = column_affine(affine, 0)
     count = 0
-    for label in range(len(columns)):
-        if varies:
-            scale, zero_point = column_affine(affine, label)
-        if bits(real_values(load(columns, (label, start)), scale, zero_point) * factor >= least):
+    for first in range(0, len(columns), _COLUMNS_AT_A_TIME):
+        if not varies and first + _COLUMNS_AT_A_TIME <= len(columns):  # one look clears several
+            highest = as_sortable(load(columns, (first, start)))
+            for step in range(1, _COLUMNS_AT_A_TIME):
+                highest = maximum(as_sortable(load(columns, (first + step, start))), highest)
+            if not bits(real_values(from_sortable(highest), scale, zero_point) * factor >= least):
+                continue
+        for label in range(first, min(first + _COLUMNS_AT_A_TIME, len(columns))):
+            if varies:
+                scale, zero_point = column_affine(affine, label)
             labels[np.uint32(count)] = label
-            count += 1
+            count += bits(real_values(load(columns, (label, start)), scale, zero_point) * factor >= least) != 0
     return count
 
 

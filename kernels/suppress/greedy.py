@@ -20,6 +20,7 @@ from kernels.simd.vector import LANES, Lanes, bits, convert, count_bits, maximum
 from kernels.suppress.classes import class_at
 from kernels.suppress.tree import (
     FITS_IN_CACHE,
+    SPARE_FOUND,
     Tree,
     build_tree,
     class_span,
@@ -27,9 +28,10 @@ from kernels.suppress.tree import (
     lowest_iou,
     nearby,
     prefetch_around,
+    prefetch_block,
 )
 from toolchain.annotations import Array, Real
-from toolchain.language import inline, shared
+from toolchain.language import function, inline, shared
 
 MET_INVALID_BOX = -1  # in place of a count
 
@@ -73,19 +75,36 @@ def _start_walk(call: Call, tree: Tree, rule: Rule, kept: Array) -> _Walk:
     return _Walk(tree, worst, thresholds, room, kept)
 
 
+@function
+def _search_ahead(call: Call, walk: _Walk, places: Array, ranges: Array) -> int:
+    """In a large scene, find the neighbours of the first of `places`, and start to load them. Returns of how many."""
+    tree, used = walk.tree, 0
+    for i in range(len(places)):
+        prefetch_around(tree, np.uint32(places[i]), walk.worst)
+    for i in range(len(places)):
+        if used > SPARE_FOUND:
+            return i
+        place = np.uint32(places[i])
+        begin, used = nearby(call, tree, box_at(tree.columns, place), class_span(tree, place), used)
+        ranges[i, 0], ranges[i, 1] = begin, used
+        for at in range(begin, min(used, SPARE_FOUND)):
+            prefetch_block(tree, np.uint32(tree.found[np.uint32(at)]), walk.worst)
+    return len(places)
+
+
 @shared
 def _walk_on(call: Call, walk: _Walk, positions: Indices, rule: Rule, count: int) -> int:
     """Give their turn to some of the rows that the tree was built from. Returns how many boxes are kept by then."""
     tree, worst, thresholds, room, kept = walk
     first_threshold, standing = convert(rule.threshold, worst), empty(call, _CHUNK, np.int32)
+    ranges = empty(call, (_CHUNK, 2), np.int32)
     for start in range(0, len(positions) if count < rule.limit else 0, _CHUNK):
         spend(call, _CHUNK * LANES)
         size = 0  # this first look has no branch to mispredict, and its cache misses overlap
         for i in range(start, min(start + _CHUNK, len(positions))):
             standing[np.uint32(size)] = place = tree.places[np.uint32(positions[i])]
             size += not worst[np.uint32(place)] > first_threshold
-        for i in range(size if len(worst) > FITS_IN_CACHE else 0):
-            prefetch_around(tree, np.uint32(standing[i]), worst)
+        searched = _search_ahead(call, walk, standing[:size], ranges) if len(worst) > FITS_IN_CACHE else 0
         for i in range(size):
             place = np.uint32(standing[i])
             number = class_at(tree.classes, place)
@@ -100,7 +119,9 @@ def _walk_on(call: Call, walk: _Walk, positions: Indices, rule: Rule, count: int
             if rule.threshold == KEEP_ALL:
                 continue
             box, span = box_at(tree.columns, place), class_span(tree, place)
-            begin, end = nearby(call, tree, box, span)
+            begin, end = (
+                (np.int64(ranges[i, 0]), np.int64(ranges[i, 1])) if i < searched else nearby(call, tree, box, span, 0)
+            )
             for at in range(begin, end):
                 block = np.uint32(tree.found[np.uint32(at)])
                 ratios = overlaps_by_rule(box, boxes_at(tree.columns, block), rule)

@@ -50,6 +50,7 @@ _SLACK = 1e-3  # far above any rounding error in an overlap
 _WORK_PER_BLOCK = 64  # that a search finds, with what its caller then does
 _LOOK_AHEAD = 4
 FITS_IN_CACHE = 32_768
+SPARE_FOUND = 256
 
 
 class _Cores(NamedTuple):
@@ -168,7 +169,7 @@ def build_tree(call: Call, boxes: Boxes, rows: Indices, labels: Labels, rule: Ru
         level_starts(call, count, _NODE),
         _Cores(threshold / (1 + threshold), rule.pixel_offset, rule.measure),
     )
-    places, found = empty(call, count, np.int32), empty(call, starts[-1] - starts[1] + _NODE, np.int32)
+    places, found = empty(call, count, np.int32), empty(call, starts[-1] - starts[1] + _NODE + SPARE_FOUND, np.int32)
     placed = count_up(call, count + LANES)  # each place has its position in `rows`, until the row itself is known
     classes, is_searched = group_by_class(call, rows, labels, placed[:count]), False
     for number in range(len(classes.starts) - 1 if least_iou != KEEP_ALL else 0):
@@ -210,18 +211,21 @@ def _meeting_entries(columns: Array, at: int, count: int, core: Any) -> int:
 
 
 @inline
-def nearby(call: Call, tree: Tree, box: Box, span: tuple[int, int]) -> tuple[int, int]:
-    """Find the blocks of `span` that may hold a box which overlaps `box`: a range of `tree.found`, which rises."""
+def nearby(call: Call, tree: Tree, box: Box, span: tuple[int, int], used: int) -> tuple[int, int]:
+    """Find the blocks of `span` that may hold a box which overlaps `box`: a range of `tree.found`, which rises.
+
+    The first `used` entries there, of up to SPARE_FOUND, stay as they are.
+    """
     (first, last), found = span, tree.found
     if last - first < _READ_WHOLE:
-        store(found, 0, (lane_numbers() + (first >> _BLOCK_BITS)) * LANES)
+        store(found, used, (lane_numbers() + (first >> _BLOCK_BITS)) * LANES)
         spend(call, _WORK_PER_BLOCK * _READ_WHOLE // LANES)
-        return 0, (last >> _BLOCK_BITS) - (first >> _BLOCK_BITS) + 1
+        return used, used + (last >> _BLOCK_BITS) - (first >> _BLOCK_BITS) + 1
     level = 1  # a search starts on the lowest where the class lies in two nodes at most
     while _entry_of(last - first, level) >= _NODE:
         level += 1
-    found[0], found[1] = _entry_of(first, level) & -_NODE, _entry_of(last, level) & -_NODE
-    begin, end, core = 0, 1 + (found[0] != found[1]), _core_of_one(box, tree.cores)
+    found[used], found[used + 1] = _entry_of(first, level) & -_NODE, _entry_of(last, level) & -_NODE
+    begin, end, core = used, used + 1 + (found[used] != found[used + 1]), _core_of_one(box, tree.cores)
     while level:
         lowest, highest, start, tail = (
             _entry_of(first, level),
@@ -239,19 +243,26 @@ def nearby(call: Call, tree: Tree, box: Box, span: tuple[int, int]) -> tuple[int
                 meeting &= meeting - 1
                 tail += 1
         begin, end, level = end, tail, level - 1
-    spend(call, _WORK_PER_BLOCK * end)
+    spend(call, _WORK_PER_BLOCK * (end - used))
     return begin, end
+
+
+@inline
+def prefetch_block(tree: Tree, place: int, by_place: Array) -> None:
+    for field in range(FIELDS):
+        prefetch(tree.columns, (field, place))
+    prefetch(by_place, place)
 
 
 @inline
 def prefetch_around(tree: Tree, place: int, by_place: Array) -> None:
     """Start to load what a search from `place` will read first, `by_place` included."""
-    for field in range(FIELDS):
-        prefetch(tree.columns, (field, place))
+    prefetch_block(tree, place, by_place)
+    node = tree.starts[1] + (_entry_of(place, 1) & -_NODE)
     for field in range(4):
-        prefetch(tree.columns, (field, tree.starts[1] + place // LANES))
+        for offset in range(0, _NODE, LANES):
+            prefetch(tree.columns, (field, node + offset))
     prefetch(tree.rows, place)
-    prefetch(by_place, place)
 
 
 @inline

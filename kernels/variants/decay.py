@@ -89,7 +89,7 @@ def _lower_neighbours(call: Call, tree: Tree, tournament: _Tournament, place: in
     """Returns the number of blocks that have changed, which it lists in `tree.found`. That of `place` is one."""
     (_, scores, rows, floor), found, box = tournament, tree.found, box_at(tree.columns, place)
     span = class_span(tree, place)
-    begin, end = nearby(call, tree, box, span)
+    begin, end = nearby(call, tree, box, span, 0)
     changed, has_home = 0, False
     for i in range(begin, end):
         block = np.uint32(found[np.uint32(i)])
@@ -155,7 +155,7 @@ def matrix_factors(call: Call, tree: Tree, rule: Rule, decay: Decay) -> Reals:
         box = box_at(tree.columns, place)
         largest_overlap, least = splat(convert(0, worst)), splat(convert(not decay.gaussian, worst))
         span = class_span(tree, place)
-        begin, end = nearby(call, tree, box, span)
+        begin, end = nearby(call, tree, box, span, 0)
         for i in range(begin, end):
             block = np.uint32(tree.found[np.uint32(i)])
             theirs = load(worst, block)

@@ -30,7 +30,7 @@ def _best_match(call: Call, tree: Tree, box: Box, place: int, rule: Rule, cluste
     """The place of the cluster that overlaps `box` most, the older of equals; `place` itself if none does enough."""
     best, match = rule.threshold, place
     span = class_span(tree, place)
-    begin, end = nearby(call, tree, box, span)
+    begin, end = nearby(call, tree, box, span, 0)
     for i in range(begin, end):
         block = np.uint32(tree.found[np.uint32(i)])
         ratios = overlaps(box, boxes_at(tree.columns, block), IOU, 0.0)

@@ -64,7 +64,7 @@ def _near_lanes(gaussians: Array, place: int, block: int, distance: float) -> in
 def _is_beaten(call: Call, tree: Tree, gaussians: Array, rank: int, distance: float) -> bool:
     place = tree.places[rank]
     span = class_span(tree, place)
-    begin, end = nearby(call, tree, box_at(tree.columns, place), span)
+    begin, end = nearby(call, tree, box_at(tree.columns, place), span, 0)
     for i in range(begin, end):
         block = np.int64(tree.found[i])
         better = bits(in_class(span, block) & (load_padded(tree.rows, block) < rank))

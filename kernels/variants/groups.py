@@ -75,7 +75,7 @@ def _form_groups(call: Call, tree: Tree, rule: Rule, polygons: Any, masks: Any) 
         box, row = box_at(tree.columns, place), np.uint32(tree.rows[place])
         groups[place], leaders[count] = count, row
         span = class_span(tree, place)
-        begin, end = nearby(call, tree, box, span)
+        begin, end = nearby(call, tree, box, span, 0)
         for i in range(begin, end):
             block = np.uint32(tree.found[np.uint32(i)])
             waiting = bits(in_class(span, block) & (load(groups, block) == NO_GROUP))

@@ -25,7 +25,7 @@ def list_pairs(call: Call, tree: Tree, tiles: Array, askers: int, start: int, pa
         if count + len(tree.rows) > len(pairs):
             return place, count
         box, span = box_at(tree.columns, place), class_span(tree, place)
-        begin, end = nearby(call, tree, box, span)
+        begin, end = nearby(call, tree, box, span, 0)
         for i in range(begin, end):
             block = tree.found[i]
             others = boxes_at(tree.columns, block)

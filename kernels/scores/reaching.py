@@ -1,7 +1,7 @@
 """Peaks of integer scores that have a scale for each class, so that stored values cannot be compared across classes.
 
-Each class's threshold is turned into a stored value instead. One read in the stored type then finds the rows in which
-any class may pass, and only those are dequantised.
+Each class's threshold is turned into a stored value instead. One read in the stored type then finds the blocks of rows
+in which any class may pass, and only those are dequantised.
 """
 
 from typing import Annotated
@@ -50,17 +50,24 @@ def _mark_along_rows(values: Array, failing: Array, marks: Array) -> None:
 
 @function
 def _mark_along_classes(values: Array, failing: Array, marks: Array) -> None:
+    """It marks the first row of each block for all."""
     (rows, classes), width = values.shape, 64 // values.itemsize
-    for row in range(rows):
-        if classes >= width:
-            above = bits(load_wide(values, (row, classes - width)) > load_wide(failing, classes - width))
-            for start in range(0, classes - width, width):
-                above |= bits(load_wide(values, (row, start)) > load_wide(failing, start))
-        else:
-            above = bits(load(values, (row, classes - LANES)) > load(failing, classes - LANES))
-            for start in range(0, classes - LANES, LANES):
-                above |= bits(load(values, (row, start)) > load(failing, start))
-        marks[row] = above != 0
+    for block in range(0, rows, LANES):
+        first, any_above = min(block, rows - LANES), 0  # the last block overlaps the one before it
+        for next_column in range(0, classes, width if classes >= width else LANES):
+            if classes >= width:
+                start = min(next_column, classes - width)
+                wide = load_wide(failing, start)
+                for row in range(LANES):
+                    wide = maximum(load_wide(values, (first + row, start)), wide)
+                any_above |= bits(wide != load_wide(failing, start))
+            else:
+                start = min(next_column, classes - LANES)
+                narrow = load(failing, start)
+                for row in range(LANES):
+                    narrow = maximum(load(values, (first + row, start)), narrow)
+                any_above |= bits(narrow != load(failing, start))
+        marks[block] = any_above != 0
 
 
 @shared
@@ -75,7 +82,9 @@ def read_reaching_peaks(
     (rows, classes), start = values.shape, mark(call)
     rows_are_adjacent = values.strides[0] == values.itemsize and rows >= 64
     failing = _highest_failing(call, values, affine, least)
-    if not len(failing) or not (rows_are_adjacent or (values.strides[1] == values.itemsize and classes >= LANES)):
+    if not len(failing) or not (
+        rows_are_adjacent or (values.strides[1] == values.itemsize and min(rows, classes) >= LANES)
+    ):
         release(call, start)
         return False
     marks = empty(call, rows + LANES, values)  # not 0 for a row in which a class may pass
