@@ -1,7 +1,7 @@
 """What the machine code looks up in Python when it loads: NumPy's C interface, and the two functions that it calls."""
 
+import _thread
 import sys
-import threading
 from typing import NoReturn
 
 import numpy as np
@@ -14,7 +14,7 @@ SCALAR_TYPES = np.float32, np.float64, np.int32, np.int64  # that lists may hold
 NOTHING = None  # a data symbol of Python's own would need another kind of import on Windows
 
 #: While a thread helps with a batch, its `is_over()` tells whether the caller has given the batch up.
-helping = threading.local()
+helping = _thread._local()  # `threading.local`, whose module takes a tenth of our start-up
 
 
 class Abandoned(Exception):

@@ -7,7 +7,7 @@ A signal handler may raise between any two steps of the caller. So the caller ta
 import _thread
 import contextlib
 import os
-import queue
+from _queue import Empty, SimpleQueue  # `queue` would load `threading`
 from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, TypeVar
 
@@ -48,7 +48,7 @@ class _Pool:
         self.forget()
 
     def forget(self) -> None:
-        self._jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._jobs: SimpleQueue[Callable[[], None]] = SimpleQueue()
         self._idle: list[None] = []  # an entry for each thread that no job is waiting for
         self._started = 0
 
@@ -85,7 +85,7 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item], threads: int) 
     """
     outcomes: dict[int, tuple[Any, BaseException | None]] = {}
     pending = list(reversed(range(len(items))))
-    news: queue.SimpleQueue[None] = queue.SimpleQueue()
+    news: SimpleQueue[None] = SimpleQueue()
     is_over = False
 
     def take_items(deferred: type[BaseException]) -> None:
@@ -107,7 +107,7 @@ def spread(work: Callable[[Item], Result], items: Sequence[Item], threads: int) 
 
     def result_of(slot: int) -> Any:
         while slot not in outcomes:
-            with contextlib.suppress(queue.Empty):
+            with contextlib.suppress(Empty):
                 news.get(timeout=0.2)  # on Windows a wait with no timeout is deaf to Ctrl-C
         result, error = outcomes[slot]
         if error is not None:

@@ -23,7 +23,7 @@ _BOX_FORMATS = dict.fromkeys(("xyxy", "yxyx", "cxcywh"))
 _NO_NODE = dialects.Dialect(flipped=FLIPPED_AS_GIVEN, class_first_ties=False)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DecodedBoxes(Head):
     """`head(boxes, scores)` for a model that decodes its boxes itself: [B, N, 4] and [B, N, C].
 
@@ -110,7 +110,7 @@ class DecodedBoxes(Head):
         return self._run(boxes, scores)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class RegularSsd(Ssd):
     """`Ssd` as TFLite's regular NMS has it: at most `class_limit` boxes of a class, and ties by class."""
 
@@ -123,7 +123,7 @@ class RegularSsd(Ssd):
         return plan._replace(task=plan.task._replace(rule=rule, scoring=scoring))
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Finished(YoloNmsFree):
     """`head(boxes, classes, scores, counts)` for a model that has done its NMS: [B, K, 4], [B, K], [B, K] and [B].
 

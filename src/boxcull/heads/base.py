@@ -24,7 +24,7 @@ _BINDINGS_REMEMBERED = 1024
 _NDARRAY = np.ndarray
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Head:
     """The options of every head. One that a head would ignore must keep its default.
 
@@ -82,6 +82,11 @@ class Head:
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the options alone."""
         return functools.partial(type(self), **self._options()), ()
+
+    def __repr__(self) -> str:
+        """One for all heads, since generating one for each would slow the first call."""
+        shown = (f"{field.name}={getattr(self, field.name)!r}" for field in dataclasses.fields(self) if field.repr)
+        return f"{type(self).__name__}({', '.join(shown)})"
 
     def _options(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self) if field.init}

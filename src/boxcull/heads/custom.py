@@ -13,7 +13,7 @@ from boxcull.heads.description import Angle, Boxes, Description, Maps, Masks, Po
 from boxcull.heads.layout import Shape
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Custom(Head):
     """`head(*tensors)` for any model that can be described, with all the options, types and speed of the named heads.
 

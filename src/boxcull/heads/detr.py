@@ -12,7 +12,7 @@ from boxcull.heads.layout import Shape, allowed_axes
 from boxcull.heads.translation import ACTIVATIONS
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Detr(Head):
     """`head(boxes, logits)` for [B, Q, 4] as cxcywh fractions and [B, Q, C]; or `head(output)` for both in one tensor.
 

@@ -27,7 +27,7 @@ _KEYPOINT_CODINGS = dict.fromkeys(("yolov8", "yolo26", "decoded"))
 _ARGUMENTS = "box_logits", "scores", "sums", "extras", "prototypes"
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Dfl(Head):
     """`head(box_logits, scores)` for [B, N, 4 * bins] and [B, N, C], or for lists with a map for each stride.
 

@@ -17,7 +17,7 @@ from boxcull.heads.layout import Shape, allowed_axes
 from boxcull.heads.translation import PER_CLASS_ACTIVATIONS
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class _Faces(Head):
     input_size: tuple[int, int]
     strides: Sequence[float] = (8, 16, 32)
@@ -62,7 +62,7 @@ class _Faces(Head):
         )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Scrfd(_Faces):
     """`head(scores, distances, landmarks)`, each a list of levels; or `head(outputs)` with all of them in that order.
 
@@ -103,7 +103,7 @@ class Scrfd(_Faces):
         return self._run_by_part(outputs, 2)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YuNet(_Faces):
     """`head(scores, objectness, deltas, landmarks)`, each a list of levels; or `head(outputs)` with all twelve.
 
@@ -128,7 +128,7 @@ class YuNet(_Faces):
         return self._run_by_part(outputs, 3)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class BlazeFace(_Faces):
     """`head(regressors, logits)` for [B, N, 16] and [B, N, 1], or for lists of such tensors, one for each level.
 

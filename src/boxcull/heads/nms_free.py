@@ -14,7 +14,7 @@ from boxcull.heads.layout import Shape, allowed_axes
 from boxcull.heads.yolov8 import pixels_per_unit, what_would_fit
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloNmsFree(Head):
     """`head(output)` for [B, N, 6]: box, score, class. It only filters, sorts and cuts.
 

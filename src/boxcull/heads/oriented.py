@@ -10,7 +10,7 @@ from boxcull.heads.layout import Shape
 from boxcull.heads.yolov8 import YoloV8Family
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloV8Obb(YoloV8Family):
     """`head(output)` for [B, 4 + C + 1, N] or its transpose: cxcywh, class probabilities, and an angle.
 

@@ -17,7 +17,7 @@ from boxcull.heads.translation import ACTIVATIONS, BACKGROUNDS
 from boxcull.quantized import Quantized
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Rcnn(Head):
     """`head(proposals, deltas, scores)` for [B, N, 4], [B, N, 4 * (C + 1)] and [B, N, C + 1].
 

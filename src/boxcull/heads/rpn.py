@@ -23,7 +23,7 @@ def checked_coder(coder: object) -> coders.CenterSize:
     return coder
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Rpn(Head):
     """`head(deltas, objectness)` for lists of maps [B, A * 4, H, W] and [B, A, H, W], or their NHWC forms.
 

@@ -14,7 +14,7 @@ from boxcull.heads.layout import Shape
 from boxcull.heads.translation import ACTIVATIONS, BACKGROUNDS, frozen_copy
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Ssd(Head):
     """`head(deltas, scores)` for [B, N, 4] and [B, N, C + 1], or for lists of such tensors, one for each level.
 

@@ -19,7 +19,7 @@ from boxcull.heads.translation import PER_CLASS_ACTIVATIONS
 from boxcull.heads.yolov8 import pixels_per_unit, what_would_fit
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloV5(Head):
     """`head(output)` for [B, N, 5 + C] or its transpose: cxcywh, objectness, classes. A score is their product.
 

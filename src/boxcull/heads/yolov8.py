@@ -39,7 +39,7 @@ def what_would_fit(shapes: Sequence[Shape], num_classes: int) -> str:
     return f". With {columns} values per box it would fit {heads}" if heads else ""
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloV8Family(Head):
     """What YOLOv8's tasks share: rows of cxcywh and class probabilities, and then each task's columns."""
 
@@ -67,7 +67,7 @@ class YoloV8Family(Head):
         )
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloV8(YoloV8Family):
     """`head(output)` for [B, 4 + C, N] or its transpose: cxcywh, then class probabilities.
 
@@ -98,7 +98,7 @@ class YoloV8(YoloV8Family):
         return self._run(output)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloV8Pose(YoloV8Family):
     """`head(output)` for [B, 4 + C + K * D, N] or its transpose. Fills `keypoints`. Other options are as in `YoloV8`.
 
@@ -125,7 +125,7 @@ class YoloV8Pose(YoloV8Family):
         return self._run(output)
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloV8Seg(YoloV8Family):
     """`head(output, prototypes)` for [B, 4 + C + M, N] and [B, M, h, w], in either axis order.
 

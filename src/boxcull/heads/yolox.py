@@ -15,7 +15,7 @@ from boxcull.heads.description import Boxes, Description, Rows, Scores
 from boxcull.heads.layout import Shape
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True, eq=False)
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class YoloX(Head):
     """`head(output)` for [B, N, 5 + C] or its transpose: four offsets that are not yet decoded, objectness, classes.
 
