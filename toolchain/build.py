@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import llvmlite.binding as llvm
+import numba
 
 import kernels.entries
 from kernels.runtime import call, processor, python
@@ -18,7 +19,8 @@ from toolchain.fingerprint import survey
 from toolchain.language import Shared
 from toolchain.targets import Level, Target
 
-CACHE = ROOT / "build" / "units"
+CHECKS_BOUNDS = bool(numba.config.BOUNDSCHECK)
+CACHE = ROOT / "build" / ("checked-units" if CHECKS_BOUNDS else "units")  # neither kind evicts the other
 _MOST_WORKERS = 8  # each takes about half a gigabyte
 _RUNTIME = python.connect, python.pause, python.raise_problem, call.allocate_block
 

@@ -17,11 +17,13 @@ from toolchain.language import Shared
 
 # Code that writes IR by hand is not followed name by name: any change to it builds everything again.
 _FOUNDATIONS = "toolchain/*.py", "kernels/simd/*.py", "kernels/runtime/*.py"
+_NOT_IN_UNITS = "toolchain/__main__.py", "toolchain/build.py", "toolchain/hook.py", "toolchain/link.py"
 
 
 @functools.cache
 def _foundations() -> str:
-    sources = [path.read_text(encoding="utf-8") for pattern in _FOUNDATIONS for path in sorted(ROOT.glob(pattern))]
+    paths = {path for pattern in _FOUNDATIONS for path in ROOT.glob(pattern)} - {ROOT / name for name in _NOT_IN_UNITS}
+    sources = [path.read_text(encoding="utf-8") for path in sorted(paths)]
     versions = numba.__version__, llvmlite.__version__, numba.config.BOUNDSCHECK
     return _digest(repr((sources, versions)))
 
