@@ -1,9 +1,11 @@
 """Linking object files into an extension module, with the LLD inside the ziglang package: no C compiler is needed."""
 
 import os
+import struct
 import subprocess
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from kernels.runtime import python
@@ -11,8 +13,12 @@ from toolchain.targets import Target
 
 # All that a module may need from outside. A kernel that needs more, such as a helper for float16, fails the build.
 _C_LIBRARY = "malloc", "free", "memcpy", "memmove", "memset"
-_BY_SYSTEM = {"linux": ("madvise",), "macos": ("bzero", "memset_pattern16"), "windows": ()}
 _PYTHON = (*python.INTERFACE, "PyModule_Create2")
+_GLIBC = (*_C_LIBRARY, "madvise")
+_LIB_SYSTEM = (*_C_LIBRARY, "bzero", "__bzero", "memset_pattern16", "dyld_stub_binder")
+
+# Asked for no version, glibc binds its oldest, which on x86 is a memcpy that knows only SSE2.
+_GLIBC_VERSIONS = {"x86_64": "GLIBC_2.2.5 {*;}; GLIBC_2.14 {memcpy;};", "aarch64": "GLIBC_2.17 {*;};"}
 
 
 def link(objects: list[Path], name: str, target: Target, path: Path) -> None:
@@ -33,11 +39,19 @@ def _zig(folder: Path, *arguments: str) -> None:
 
 
 def _link_elf(objects: list[str], name: str, target: Target, path: Path) -> None:
+    def stand_in(library: str, symbols: tuple[str, ...], *options: str) -> None:
+        definitions = (f"--defsym={symbol}=1" for symbol in symbols)
+        machine = {"x86_64": "elf_x86_64", "aarch64": "aarch64linux"}[target.machine]
+        _zig(path.parent, "ld.lld", "-shared", "-m", machine, *definitions, *options, "empty", "-o", library)
+
+    path.with_name("empty").touch()
+    path.with_name("versions").write_text(_GLIBC_VERSIONS[target.machine])
+    stand_in("libc.so.6", _GLIBC, "--version-script=versions")
+    # The interpreter lends its functions at load. In a trial with a stand-in for it, the linker names any other need.
+    stand_in("python", _PYTHON)
+    _zig(path.parent, "ld.lld", "-shared", "--no-undefined", *objects, "libc.so.6", "python", "-o", "trial")
     options = "-shared", "--strip-all", "--eh-frame-hdr", "--hash-style=both", "-z", "now", "-z", "noexecstack"
-    _zig(path.parent, "ld.lld", *options, *objects, "-o", path.name)
-    # The interpreter lends these at load. With stand-ins for them, the linker names any other that is missing.
-    known = (f"--defsym={symbol}=PyInit_{name}" for symbol in (*_C_LIBRARY, *_BY_SYSTEM["linux"], *_PYTHON))
-    _zig(path.parent, "ld.lld", "-shared", "--no-undefined", *known, *objects, "-o", "trial")
+    _zig(path.parent, "ld.lld", *options, *objects, "libc.so.6", "-o", path.name)
 
 
 def _link_pe(objects: list[str], name: str, target: Target, path: Path) -> None:
@@ -52,5 +66,19 @@ def _link_pe(objects: list[str], name: str, target: Target, path: Path) -> None:
 
 
 def _link_mach_o(objects: list[str], name: str, target: Target, path: Path) -> None:
-    options = "-target", "aarch64-macos.11.0", "-shared", "-nostdlib", "-s", "-undefined", "dynamic_lookup"
+    system = f"{target.machine.replace('arm64', 'aarch64')}-macos.11.0"
+    options = "-target", system, "-shared", "-nostdlib", "-s", "-undefined", "dynamic_lookup"
     _zig(path.parent, "cc", *options, *objects, "-o", path.name)
+    # This linker leaves any name to be found at load, where one that is missing would end the process.
+    if others := set(_mach_o_imports(path.read_bytes())) - {*_LIB_SYSTEM, *_PYTHON}:
+        raise SystemExit(f"{name} for {target.name} has undefined symbols: {', '.join(sorted(others))}")
+
+
+def _mach_o_imports(content: bytes) -> Iterator[str]:
+    command = 32  # after the header, each starts with its kind and its size
+    while (head := struct.unpack_from("<2I", content, command))[0] != 2:  # LC_SYMTAB
+        command += head[1]
+    symbols, count, names = struct.unpack_from("<3I", content, command + 8)
+    for name, kind in struct.iter_unpack("<IB11x", content[symbols : symbols + 16 * count]):
+        if kind == 1:  # external, and in no section
+            yield content[names + name : content.index(0, names + name)].decode().removeprefix("_")

@@ -1,5 +1,7 @@
 """The systems and processors that machine code is made for, and the little that differs between them."""
 
+import platform
+import sys
 import sysconfig
 from typing import NamedTuple
 
@@ -30,6 +32,10 @@ class Target(NamedTuple):
         return self.name.partition("-")[0]
 
     @property
+    def machine(self) -> str:
+        return self.name.partition("-")[2]
+
+    @property
     def suffix(self) -> str:
         return ".pyd" if self.system == "windows" else ".abi3.so"
 
@@ -41,19 +47,22 @@ TARGETS = {
         Target("linux-aarch64", "aarch64-unknown-linux-gnu", "manylinux_2_17_aarch64", (Level("baseline", "generic"),)),
         Target("windows-x86_64", "x86_64-pc-windows-msvc", "win_amd64", _X86),
         Target("macos-arm64", "arm64-apple-macosx11.0.0", "macosx_11_0_arm64", (Level("baseline", "apple-m1"),)),
+        Target("macos-x86_64", "x86_64-apple-macosx11.0.0", "macosx_11_0_x86_64", _X86),
     )
 }
 
 
 def host() -> Target:
     """The target of the Python that runs the build."""
-    system, *_, machine = (platform := sysconfig.get_platform()).split("-")
-    name = {"win-amd64": "windows-x86_64", "macosx-universal2": "macos-arm64", "macosx-arm64": "macos-arm64"}.get(
-        f"{system}-{machine}", platform
-    )
-    if name not in TARGETS or sysconfig.get_config_var("Py_GIL_DISABLED"):
-        got = platform if name not in TARGETS else "a free-threaded Python"
-        raise SystemExit(f"boxcull builds for CPython with the GIL on {', '.join(TARGETS)}; got {got}")
+    name = sysconfig.get_platform().replace("win-amd64", "windows-x86_64")
+    if name.startswith("macosx"):  # a universal Python does not name the half that is running
+        name = f"macos-{platform.machine()}"
+    if sysconfig.get_config_var("Py_GIL_DISABLED"):
+        name = "a free-threaded Python"
+    elif sys.maxsize < 1 << 32:  # as on a Raspberry Pi, whose kernel may still say aarch64
+        name = "a 32-bit Python"
+    if name not in TARGETS:
+        raise SystemExit(f"boxcull builds for 64-bit CPython with the GIL on {', '.join(TARGETS)}; got {name}")
     return TARGETS[name]
 
 
