@@ -6,7 +6,9 @@ import sys
 from pathlib import Path
 
 from toolchain import ROOT, targets
-from toolchain.build import build, package_modules
+from toolchain.build import CHECKS_BOUNDS, build, package_modules
+
+_IN_SOURCE = ROOT / "src" / "boxcull" / "_engine" / "code"
 
 # Run in a process of its own, as a module that has been loaded can be neither replaced nor tried again.
 _TRIAL = """
@@ -27,19 +29,22 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m toolchain", description="Build boxcull's machine code.")
     parser.add_argument("--target", choices=targets.TARGETS, help="by default, this machine")
     parser.add_argument("--level", help="build only this instruction set, and leave the others as they are")
-    parser.add_argument("--out", type=Path, default=ROOT / "src" / "boxcull" / "_engine" / "code")
+    parser.add_argument("--out", type=Path, default=_IN_SOURCE, help="by default, the source tree")
     options = parser.parse_args()
     target = targets.TARGETS[options.target] if options.target else targets.host()
     levels = [level.name for level in target.levels]
     if options.level not in (None, *levels):
         parser.error(f"--level must be one of {', '.join(levels)} for {target.name}, got {options.level}")
+    is_for_host = options.target is None or target == targets.host()
+    if options.out == _IN_SOURCE and (CHECKS_BOUNDS or not is_for_host):
+        parser.error("with NUMBA_BOUNDSCHECK, or for another system, give --out: the source tree's modules are in use")
     modules = [
         module
         for module in package_modules(target)
         if options.level is None or module.name in ("processor", options.level)
     ]
     build(modules, target, options.out)
-    if options.target is None or target == targets.host():
+    if is_for_host:
         names = (module.name for module in modules)
         sys.exit(subprocess.run([sys.executable, "-B", "-c", _TRIAL, options.out, ROOT / "src", *names]).returncode)
 

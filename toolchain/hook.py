@@ -14,12 +14,14 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 
-class MachineCode(BuildHookInterface[Any, Any]):
+class MachineCode(BuildHookInterface[Any]):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         targets = runpy.run_path(str(Path(self.root, "toolchain", "targets.py")))
         if name := os.environ.get("BOXCULL_TARGET"):
             if name not in targets["TARGETS"]:
                 sys.exit(f"BOXCULL_TARGET must be one of {', '.join(targets['TARGETS'])}, got {name!r}")
+            if version == "editable":
+                sys.exit("an editable install is for this machine: unset BOXCULL_TARGET")
             target = targets["TARGETS"][name]
             platform = target.wheel_tag
         else:
@@ -35,4 +37,7 @@ class MachineCode(BuildHookInterface[Any, Any]):
             for module in ("processor", *(level.name for level in target.levels)):
                 file = module + target.suffix
                 build_data["force_include"][str(folder / file)] = f"boxcull/_engine/code/{file}"
-        subprocess.run(command, cwd=self.root, check=True)
+        # Numba's settings are meant for the user's own code: with NUMBA_BOUNDSCHECK, say, ours would be slow for good.
+        environment = {key: value for key, value in os.environ.items() if not key.startswith("NUMBA_")}
+        if subprocess.run(command, cwd=self.root, env=environment).returncode:
+            sys.exit(f"boxcull's machine code for {target.name} could not be built: the reason is above")
