@@ -1,4 +1,4 @@
-"""Building extension modules: each shared function is compiled on its own, on all cores, and kept for the next build."""
+"""Building extension modules: shared functions are compiled one by one, on all cores, and kept for the next build."""
 
 import gc
 import importlib

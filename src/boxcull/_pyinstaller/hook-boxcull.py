@@ -1,0 +1,21 @@
+"""What PyInstaller cannot see in the source: the modules that load by name, and the demo's recording."""
+
+from PyInstaller.utils.hooks import can_import_module, collect_data_files, collect_submodules
+
+_EXTRAS = (
+    "onnx",
+    "onnxruntime",
+    "ai_edge_litert.interpreter",
+    "ai_edge_litert.schema_py_generated",
+    "flatbuffers.flexbuffers",
+)
+_NOT_THE_LIBRARY = "boxcull.__main__", "boxcull._pyinstaller", "boxcull.cli"
+
+hiddenimports = [
+    # boxcull.onnx does not import without its extra.
+    *collect_submodules("boxcull", lambda name: not name.startswith(_NOT_THE_LIBRARY), on_error="ignore"),
+    *filter(can_import_module, _EXTRAS),
+]
+datas = collect_data_files("boxcull", includes=["data/*"])
+# Large, and a program that wants them imports them itself.
+excludedimports = ["distributed", "supervision"]
