@@ -1,7 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TARGETS := linux-x86_64 linux-aarch64 windows-x86_64 macos-arm64 macos-x86_64
 
-.PHONY: demo native test lint benchmark
+.PHONY: demo native test test-levels test-bounds lint benchmark wheels
+# One build already takes all cores, and installs share the environment.
+.NOTPARALLEL:
 
 demo: native
 	$(BIN)/boxcull demo
@@ -13,6 +16,22 @@ native: .venv/.boxcull
 test: .venv/.test native
 	$(BIN)/pytest -n auto --maxprocesses 4
 
+# The levels below this processor's best, which `make test` runs.
+test-levels: .venv/.test native
+	set -e; best=$$(BOXCULL_CPU= $(BIN)/python -c 'import boxcull; print(boxcull.instruction_set())'); \
+	for level in baseline avx2 avx512; do \
+	    [ $$level != $$best ] || break; \
+	    echo "Kernel tests for $$level"; \
+	    BOXCULL_CPU=$$level scripts/kernel_tests $(BIN)/python -- -n auto --maxprocesses 4; \
+	done
+
+# On a copy of the package, in which an index out of bounds raises SystemError.
+test-bounds: export BOXCULL_CPU := baseline
+test-bounds: .venv/.test native
+	mkdir -p build && rm -rf build/checked && cp -R src build/checked
+	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m toolchain --level baseline --out build/checked/boxcull/_engine/code
+	PYTHONPATH="$(CURDIR)/build/checked" scripts/kernel_tests $(BIN)/python -- -n auto --maxprocesses 4
+
 lint: .venv/.lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -22,11 +41,23 @@ lint: .venv/.lint
 benchmark: .venv/.peers native
 	$(BIN)/python -m benchmarks $(CASES)
 
+wheels: .venv/.audit
+	rm -f dist/boxcull-*.whl
+	$(MAKE) $(TARGETS:%=wheel-%)
+	$(BIN)/python scripts/check_wheels.py dist/boxcull-*.whl
+
+WHEELS ?= dist
+wheel-%: .venv/.build
+	BOXCULL_TARGET=$* $(BIN)/hatchling build --target wheel --directory "$(WHEELS)"
+
 # Each stamp file records one finished install.
-.venv/.boxcull: pyproject.toml
+.venv/.build: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --upgrade 'pip>=25.1'
 	$(BIN)/pip install --quiet --no-compile --group build
+	touch $@
+
+.venv/.boxcull: .venv/.build
 	$(BIN)/pip install --quiet --no-build-isolation --editable .
 	touch $@
 
@@ -36,6 +67,10 @@ benchmark: .venv/.peers native
 
 .venv/.lint: .venv/.test
 	$(BIN)/pip install --quiet --group lint
+	touch $@
+
+.venv/.audit: .venv/.build
+	$(BIN)/pip install --quiet --group audit
 	touch $@
 
 # The runtimes that `compat` is compared with. Without them, those tests skip.
