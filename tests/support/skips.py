@@ -14,6 +14,8 @@ def expected_reasons():
     applies = {
         # torch is several GB, so CI goes without. Recorded answers stand in for its NMS.
         r"could not import 'torch(vision)?\b": importlib.util.find_spec("torch") is None,
+        # It needs torch.
+        r"could not import 'ultralytics\b": importlib.util.find_spec("ultralytics") is None,
         # The data is not part of the project. Once the folder is there, it must be whole.
         r"in the test data \(set BOXCULL_TEST_DATA\)": not data.ROOT.is_dir(),
         # Windows has no interval timers.
