@@ -10,13 +10,14 @@ from typing import Any
 
 import llvmlite
 import numba
+import numpy as np
 from numba.core.dispatcher import Dispatcher
 
 from toolchain import ROOT
 from toolchain.language import Shared
 
 # Code that writes IR by hand is not followed name by name: any change to it builds everything again.
-_FOUNDATIONS = "toolchain/*.py", "kernels/simd/*.py", "kernels/runtime/*.py"
+_FOUNDATIONS = "toolchain/*.py", "kernels/simd/*.py", "kernels/runtime/*.py", "src/boxcull/_engine/settings.py"
 _NOT_IN_UNITS = "toolchain/__main__.py", "toolchain/build.py", "toolchain/hook.py", "toolchain/link.py"
 
 
@@ -33,8 +34,9 @@ def _digest(text: str) -> str:
 
 
 def _used_by(source: Any) -> Iterator[Any]:
-    """The globals that a function names, and the attributes that it may take from modules of kernels."""
+    """A function's defaults, the globals that it names, and the attributes that it may take from modules of kernels."""
     names = source.__code__.co_names
+    yield from source.__defaults__ or ()
     yield from (cell.cell_contents for cell in source.__closure__ or ())
     for value in (source.__globals__[name] for name in names if name in source.__globals__):
         if not isinstance(value, ModuleType):
@@ -57,7 +59,9 @@ def _facts(value: Any, callees: dict[str, Shared], seen: set[int]) -> Iterator[s
                 yield from _facts(used, callees, seen)
     elif isinstance(value, type):
         yield repr((value.__name__, getattr(value, "_fields", ()), getattr(value, "_field_defaults", ())))
-    elif isinstance(value, int | float | str | tuple):
+    elif isinstance(value, np.ndarray):
+        yield repr((value.dtype, value.tolist()))
+    elif isinstance(value, int | float | str | tuple | list | dict | np.generic):
         yield repr(value)
 
 
