@@ -1,6 +1,9 @@
+from unittest import mock
+
 import numpy as np
 import pytest
 from hypothesis import given
+from PIL import Image
 
 import boxcull as bc
 from boxcull.compat.ultralytics import non_max_suppression
@@ -133,7 +136,8 @@ def test_torch_tensors_come_back_as_tensors(stored, returned):
 
 
 def assert_as_ultralytics(prediction, atol=0.0, **options):
-    original = pytest.importorskip("ultralytics.utils.nms").non_max_suppression
+    with mock.patch.object(Image, "open", Image.open):  # its import replaces that, which other tests would see
+        original = pytest.importorskip("ultralytics.utils.nms").non_max_suppression
     pytest.importorskip("torchvision")  # without it, its own NMS leaves ties to an unstable sort
     import torch
 
