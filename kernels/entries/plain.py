@@ -169,7 +169,7 @@ def plain_opencv_nms(
     """OpenCV holds boxes as doubles and scores as floats, and its users pass lists. Rows come as int32."""
     check_rule(rule)
     count, has_labels = _length(boxes.address), not is_of(labels.address, NONE)
-    if not 0 < count <= _MOST_COPIED:
+    if not 0 <= count <= _MOST_COPIED:
         return Object(python.new_none())
     corners, values = empty(call, (count, 4), np.float64), empty(call, (count, 1), np.float32)
     numbers, classes = empty(call, (count, 1), np.float64), empty(call, count if has_labels else 0, np.int64)
