@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from boxcull._engine.settings import DIOU, IOS, IOU, OPENCV_IOU, PADDLE_IOU
+from boxcull._engine.settings import DIOU, IOS, IOU, OPENCV_IOU, PADDLE_IOU, Rule
 from kernels.simd.access import load
 from kernels.simd.vector import Lanes, convert, maximum, minimum, where
 from toolchain.annotations import Array, Real
@@ -75,3 +75,10 @@ def overlaps(box: Box, others: Box, measure: int, pixel_offset: Real) -> Lanes:
     # OpenCV goes by way of a float32 distance, which it takes to be 0 between two boxes of no area.
     ratio = convert(1 - convert(1 - ratio, np.float32), ratio)
     return where(area + other_area <= OPENCV_NO_AREA, 1, ratio)
+
+
+@inline
+def overlaps_by_rule(box: Box, others: Box, rule: Rule) -> Lanes:
+    if (rule.measure == IOU) & (rule.pixel_offset == 0):  # the usual case; adding -0.0 compiles to nothing
+        return overlaps(box, others, IOU, convert(-0.0, others[0]))
+    return overlaps(box, others, rule.measure, convert(rule.pixel_offset, others[0]))

@@ -5,12 +5,11 @@ import numpy as np
 from boxcull._engine.settings import NO_LIMIT, Rule, ScoreFilter
 from kernels.arrays import Boxes, Indices, Labels, Scores
 from kernels.boxes.columns import as_box, faults, load_any_boxes, store_box
-from kernels.boxes.overlap import FIELDS, box_at, boxes_at
+from kernels.boxes.overlap import FIELDS, box_at, boxes_at, overlaps_by_rule
 from kernels.runtime.call import Call, empty
 from kernels.scores.threshold import lowest_passing
 from kernels.simd.access import load, load_padded, store
 from kernels.simd.vector import LANES, bits, convert, lane_numbers, largest, lowest_bit, maximum, splat, where
-from kernels.suppress.greedy import overlaps_by_rule
 from toolchain.language import inline, shared
 
 FEW = 128

@@ -8,16 +8,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from boxcull._engine.settings import DROP, IOU, KEEP_ALL, NO_LIMIT, OPENCV_IOU, Rule
+from boxcull._engine.settings import DROP, KEEP_ALL, NO_LIMIT, OPENCV_IOU, Rule
 from kernels.arrays import Boxes, Indices, Labels, Reals, ScoreList
-from kernels.boxes.overlap import Box, box_at, boxes_at, overlaps
+from kernels.boxes.overlap import box_at, boxes_at, overlaps_by_rule
 from kernels.runtime.call import Call, empty, mark, release
 from kernels.runtime.python import spend
 from kernels.scores.order import count_up, sort_by_score
 from kernels.scores.ranking import list_best
 from kernels.simd.access import load, store
-from kernels.simd.vector import LANES, Lanes, bits, convert, count_bits, maximum, where
+from kernels.simd.vector import LANES, bits, convert, count_bits, maximum, where
 from kernels.suppress.classes import class_at
+from kernels.suppress.sweep import suits_a_sweep, sweep
 from kernels.suppress.tree import (
     FITS_IN_CACHE,
     SPARE_FOUND,
@@ -46,13 +47,6 @@ class _Walk(NamedTuple):
     thresholds: Reals  # for each class, by now
     room: Indices  # how many more boxes of each class may stay
     kept: Indices
-
-
-@inline
-def overlaps_by_rule(box: Box, others: Box, rule: Rule) -> Lanes:
-    if (rule.measure == IOU) & (rule.pixel_offset == 0):  # the usual case; adding -0.0 compiles to nothing
-        return overlaps(box, others, IOU, convert(-0.0, others[0]))
-    return overlaps(box, others, rule.measure, convert(rule.pixel_offset, others[0]))
 
 
 @inline
@@ -189,7 +183,9 @@ def keep_unsorted(
     """
     start, count = mark(call), MET_INVALID_BOX
     tree = _build(call, boxes, rows, labels, rule)
-    if tree.is_valid:
+    if tree.is_valid and suits_a_sweep(call, tree, rule):
+        count = sweep(call, tree, rows, scores, rule, kept)
+    elif tree.is_valid:
         walk, positions = _start_walk(call, tree, rule, kept), count_up(call, len(rows))
         count = 0
         if len(rows) >= _WORTH_TWO_ROUNDS and rule.class_top_k >= len(rows):

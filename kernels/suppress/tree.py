@@ -15,7 +15,7 @@ import numpy as np
 from boxcull._engine.settings import IOS, KEEP_ALL, OPENCV_IOU, PADDLE_IOU, Rule
 from kernels.arrays import Boxes, Indices, Labels, RealMatrix
 from kernels.boxes.columns import fill_columns, store_box
-from kernels.boxes.overlap import FIELDS, OPENCV_NO_AREA, X1, X2, Y1, Y2, Box, boxes_at, meet
+from kernels.boxes.overlap import FIELDS, OPENCV_NO_AREA, X1, X2, Y1, Y2, Box, box_at, boxes_at, meet
 from kernels.runtime.call import Call, empty
 from kernels.runtime.python import spend
 from kernels.scores.order import count_up
@@ -51,6 +51,7 @@ _WORK_PER_BLOCK = 64  # that a search finds, with what its caller then does
 _LOOK_AHEAD = 4
 FITS_IN_CACHE = 32_768
 SPARE_FOUND = 256
+MOST_AROUND = _NODE
 
 
 class _Cores(NamedTuple):
@@ -216,16 +217,22 @@ def nearby(call: Call, tree: Tree, box: Box, span: tuple[int, int], used: int) -
 
     The first `used` entries there, of up to SPARE_FOUND, stay as they are.
     """
-    (first, last), found = span, tree.found
+    first, last = span
     if last - first < _READ_WHOLE:
-        store(found, used, (lane_numbers() + (first >> _BLOCK_BITS)) * LANES)
+        store(tree.found, used, (lane_numbers() + (first >> _BLOCK_BITS)) * LANES)
         spend(call, _WORK_PER_BLOCK * _READ_WHOLE // LANES)
         return used, used + (last >> _BLOCK_BITS) - (first >> _BLOCK_BITS) + 1
+    return _search(call, tree, _core_of_one(box, tree.cores), span, used)
+
+
+@inline
+def _search(call: Call, tree: Tree, core: Any, span: tuple[int, int], used: int) -> tuple[int, int]:
+    (first, last), found = span, tree.found
     level = 1  # a search starts on the lowest where the class lies in two nodes at most
     while _entry_of(last - first, level) >= _NODE:
         level += 1
     found[used], found[used + 1] = _entry_of(first, level) & -_NODE, _entry_of(last, level) & -_NODE
-    begin, end, core = used, used + 1 + (found[used] != found[used + 1]), _core_of_one(box, tree.cores)
+    begin, end = used, used + 1 + (found[used] != found[used + 1])
     while level:
         lowest, highest, start, tail = (
             _entry_of(first, level),
@@ -245,6 +252,38 @@ def nearby(call: Call, tree: Tree, box: Box, span: tuple[int, int], used: int) -
         begin, end, level = end, tail, level - 1
     spend(call, _WORK_PER_BLOCK * (end - used))
     return begin, end
+
+
+@inline
+def list_around(call: Call, tree: Tree, block: int, span: tuple[int, int], bounds: Array, blocks: Array) -> int:
+    """One search for all the boxes of a block. Lists the blocks found, with their bounds [4, MOST_AROUND].
+
+    Returns their number, or -1 if a search for each box is better.
+    """
+    if span[1] - span[0] < _READ_WHOLE:
+        return -1
+    x1, y1, x2, y2, _ = box_at(tree.columns, np.uint32(tree.starts[1] + block // LANES))
+    begin, end = _search(call, tree, (splat(x1), splat(y1), splat(x2), splat(y2)), span, 0)
+    if end - begin >= MOST_AROUND:
+        return -1
+    for i in range(end - begin):
+        blocks[i] = tree.found[np.uint32(begin + i)]
+        for field in range(4):
+            bounds[field, i] = tree.columns[field, np.uint32(tree.starts[1] + (blocks[i] >> _BLOCK_BITS))]
+    return end - begin
+
+
+@inline
+def nearby_of_listed(call: Call, tree: Tree, box: Box, bounds: Array, blocks: Array) -> tuple[int, int]:
+    """As `nearby`, for a box of the block that `list_around` has searched for."""
+    meeting, end = _meeting_entries(bounds, 0, len(blocks), _core_of_one(box, tree.cores)), 0
+    meeting &= ~(-1 << len(blocks))
+    while meeting:
+        tree.found[np.uint32(end)] = blocks[np.uint32(lowest_bit(meeting))]
+        meeting &= meeting - 1
+        end += 1
+    spend(call, _WORK_PER_BLOCK * end)
+    return 0, end
 
 
 @inline
