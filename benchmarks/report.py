@@ -10,21 +10,20 @@ from benchmarks.harness import duration
 
 DOCS = Path(__file__).parents[1] / "docs"
 
-#: The cases in the chart and in the table of other conditions, with their captions.
+#: The cases that lead the page and fill the chart, with their captions.
 HEADLINES = {
-    "nms, 100 clustered boxes": "nms, 100 boxes",
-    "nms, 1,000 clustered boxes": "nms, 1,000 boxes",
-    "nms, 8,400 clustered boxes": "nms, 8,400 boxes",
-    "nms, 1,000,000 clustered boxes": "nms, 1,000,000 boxes",
-    "SSD post-process, fast, 10 detections, uint8": "SSD post-process, uint8",
-    "multiclass_nms, PicoDet, score 0.25": "multiclass NMS, score 0.25",
-    "multiclass_nms, PicoDet, score 0.001": "multiclass NMS, score 0.001",
     "head YoloV8, float32, score 0.25": "YOLOv8 head, score 0.25",
     "head YoloV8, float32, score 0.001": "YOLOv8 head, score 0.001",
-    "box_coder, decode 8,400": "box_coder, 8,400 boxes",
+    "head YoloV8, int8, score 0.25": "YOLOv8 head, int8",
+    "Ultralytics' non_max_suppression, score 0.25": "Ultralytics' NMS, predicting",
+    "Ultralytics' non_max_suppression, score 0.001": "Ultralytics' NMS, validating",
+    "head Detr, 300 x 80": "DETR head",
+    "SSD post-process, fast, 10 detections, uint8": "SSD post-process, uint8",
+    "multiclass_nms, PicoDet, score 0.025": "multiclass NMS, score 0.025",
+    "nms, 100 clustered boxes": "nms, 100 boxes",
+    "nms, 8,400 real YOLOv8 boxes": "nms, 8,400 real boxes",
+    "nms, 1,000,000 clustered boxes": "nms, 1,000,000 boxes",
     "soft_nms, 1,000 boxes": "soft NMS, 1,000 boxes",
-    "rotated nms, 1,000 boxes": "rotated NMS, 1,000 boxes",
-    "fuse, 1,000 boxes": "box fusion, 1,000 boxes",
 }
 
 
@@ -62,24 +61,34 @@ def timed_row(result):
     ]
 
 
+def limit_row(result):
+    return [result["name"], f"{result['value']:.3g} {result['unit']}", verdict(result, result["goal"])]
+
+
+def headline_row(name, main, fresh, avx2):
+    _, time, peer, ratio, _, target = timed_row(main[name])
+    return [name, time, peer, ratio, *(times(fastest(run[name])[1]) for run in (fresh, avx2)), target]
+
+
 def tables(main, fresh, avx2):
-    timed = [result for result in main.values() if "ours" in result]
-    headers = ["Case", "Time", "Fastest peer", "Ratio", "Floors", "Target"]
-    limits = [result for result in main.values() if "ours" not in result]
+    """Each result goes into one table."""
+    rows = {name: [] for name in ("missed", "cases", "hard", "start", "missed limits", "limits")}
+    for name, result in main.items():
+        is_missed = result["met"] is False
+        if name.startswith("start-up"):
+            rows["start"].append(limit_row(result))
+        elif "ours" not in result:
+            rows["missed limits" if is_missed else "limits"].append(limit_row(result))
+        elif name not in HEADLINES:
+            rows["missed" if is_missed else "hard" if name.startswith("hard ") else "cases"].append(timed_row(result))
+    timed, measured = ["Case", "Time", "Fastest peer", "Ratio", "Floors", "Target"], ["Measure", "Value", "Target"]
     return {
-        "cases": table(headers, [timed_row(result) for result in timed if not result["name"].startswith("hard ")]),
-        "hard": table(headers, [timed_row(result) for result in timed if result["name"].startswith("hard ")]),
-        "conditions": table(
-            ["Case", "As above", "Fresh inputs", "AVX2"],
-            [[name, *(times(fastest(run[name])[1]) for run in (main, fresh, avx2))] for name in HEADLINES],
+        "headlines": table(
+            ["Case", "Time", "Fastest peer", "Ratio", "Fresh inputs", "AVX2", "Target"],
+            [headline_row(name, main, fresh, avx2) for name in HEADLINES],
         ),
-        "limits": table(
-            ["Measure", "Value", "Target"],
-            [
-                [result["name"], f"{result['value']:.3g} {result['unit']}", verdict(result, result["goal"])]
-                for result in limits
-            ],
-        ),
+        **{name: table(timed, rows[name]) for name in ("missed", "cases", "hard")},
+        **{name: table(measured, rows[name]) for name in ("start", "missed limits", "limits")},
     }
 
 
@@ -109,11 +118,12 @@ def chart(main):
 
 
 def write(*runs):
-    page = (DOCS / "benchmark.md").read_text()
-    for name, content in tables(*runs).items():
-        before, marker, rest = page.partition(f"<!-- {name} -->\n")
-        page = before + marker + content + rest[rest.index("<!-- end -->") :]
-    (DOCS / "benchmark.md").write_text(page)
+    for path in (DOCS / "benchmark.md", DOCS / "benchmark-tables.md"):
+        page = path.read_text()
+        for name, content in tables(*runs).items():
+            before, marker, rest = page.partition(f"<!-- {name} -->\n")
+            page = before + marker + content + rest[rest.index("<!-- end -->") :] if marker else page
+        path.write_text(page)
     (DOCS / "ratios.svg").write_text(chart(runs[0]))
 
 
