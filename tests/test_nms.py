@@ -31,33 +31,35 @@ def test_large_scenes_at_every_threshold(kind, threshold):
     np.testing.assert_array_equal(bc.nms(boxes, scores, threshold), reference.nms(boxes, scores, threshold))
 
 
-@pytest.mark.parametrize("kind", ["apart", "districts", "uniform", "mixed_sizes", "thin", "padded"])
+@pytest.mark.parametrize("kind", scenes.KINDS)
 @pytest.mark.parametrize(
     ("dtype", "levels", "classes", "options"),
     [
         (np.float32, None, 1, {"iou_threshold": 0.5}),
         (np.float32, 3, 3, {"iou_threshold": 0.2, "pixel_offset": 1}),
-        (np.float64, 1, 60, {"iou_threshold": 0.0}),
+        (np.float64, 1, 600, {"iou_threshold": 0.0}),
         (np.float64, None, 1, {"iou_threshold": 0.6, "overlap": "ios"}),
+        (np.float32, None, 2, {"iou_threshold": 0.3, "overlap": "diou"}),
     ],
 )
-def test_scenes_in_which_many_stay(kind, dtype, levels, classes, options):
-    """Enough boxes to be settled in the order of their places, with a crowd among them."""
-    boxes, scores = scenes.scene(kind, 4301, dtype=dtype, levels=levels)
-    boxes[:600] = scenes.scene("clustered", 600, dtype=dtype)[0]
-    labels = np.random.default_rng(1).integers(classes, size=len(boxes))
-    expected = reference.nms(boxes, scores, labels=labels, **options)
+def test_a_scene_beside_many_boxes_that_stand_alone(kind, dtype, levels, classes, options):
+    """So many that all are settled in the order of their places."""
+    boxes = scenes.beside_lone_boxes(scenes.scene(kind, 701, dtype=dtype)[0])
+    rng = np.random.default_rng(1)
+    scores, labels = scenes.scores(len(boxes), rng, levels).astype(dtype), rng.integers(classes, size=len(boxes))
+    staying = np.r_[np.sort(reference.nms(boxes[:701], scores[:701], labels=labels[:701], **options)), 701 : len(boxes)]
+    expected = staying[np.argsort(-scores[staying], kind="stable")]
     np.testing.assert_array_equal(bc.nms(boxes, scores, labels=labels, **options), expected)
 
 
 @pytest.mark.parametrize("direction", [1, -1])
 def test_a_chain_in_which_each_box_waits_for_the_next(direction):
-    left = np.arange(20_000, dtype=np.float32)
+    left = np.arange(40_000, dtype=np.float32)
     boxes = np.stack([left, 0 * left, left + 2, 0 * left + 1], axis=1)
     boxes[5000:, [1, 3]] += 2 * left[5000:, None]  # the others stand alone
     kept = bc.nms(boxes, direction * left, 0.3)
     in_chain = np.arange(0, 5000, 2) + (direction == 1)
-    np.testing.assert_array_equal(kept, np.concatenate([in_chain, np.arange(5000, 20_000)])[::-direction])
+    np.testing.assert_array_equal(kept, np.concatenate([in_chain, np.arange(5000, 40_000)])[::-direction])
 
 
 @settings(max_examples=3 * settings().max_examples)

@@ -54,7 +54,7 @@ def _fold(vectors: Array) -> Lanes:
 def _along_classes(call: Call, values: Array, affine: Affine, peaks: Array) -> None:
     """For at least LANES adjacent classes, in at least LANES rows. A NaN marks all of its block."""
     (rows, classes), vectors = values.shape, empty(call, LANES * LANES, peaks)
-    has_gaps = values.strides[0] > 2 * classes * values.itemsize  # the processor would not foresee such reads
+    has_gaps = values.strides[0] > (classes + 4) * values.itemsize  # more than a box; such reads need announcing
     for next_block in range(0, rows, LANES):
         block, sums = min(next_block, rows - LANES), splat(convert(0, peaks))  # the last overlaps the one before it
         for lane in range(0, LANES, 2):

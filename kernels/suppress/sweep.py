@@ -2,11 +2,12 @@
 
 A waiting box stays if no better waiting one overlaps it too much. If some do, the best of them is settled first.
 A box that stays ends the wait of at most one that is held up so, which bounds the searches at four for each that stays.
+This relies on every measure being symmetric to the last bit.
 """
 
 import numpy as np
 
-from boxcull._engine.settings import IOS, IOU, KEEP_ALL, Rule
+from boxcull._engine.settings import KEEP_ALL, Rule
 from kernels.arrays import Indices, ScoreList
 from kernels.boxes.overlap import Box, box_at, boxes_at, overlaps_by_rule
 from kernels.runtime.call import Call, empty
@@ -14,14 +15,22 @@ from kernels.runtime.python import spend
 from kernels.scores.order import sort_by_score
 from kernels.simd.access import load
 from kernels.simd.vector import ALL_LANES, LANES, bits, convert, count_bits, lowest_bit
-from kernels.suppress.tree import MOST_AROUND, Tree, class_span, in_class, list_around, nearby, nearby_of_listed
+from kernels.suppress.tree import (
+    FITS_IN_CACHE,
+    MOST_AROUND,
+    Tree,
+    class_span,
+    in_class,
+    list_around,
+    nearby,
+    nearby_of_listed,
+)
 from toolchain.annotations import Array
 from toolchain.language import function, inline, shared
 
-_WORTH_A_SWEEP = 4096
 _SAMPLES = 16
 _BOXES_IN_CACHE = 1 << 18
-_PILE = 256
+_BLOCKS_IN_A_CROWD = 32  # that a search finds, on average
 
 
 @inline
@@ -34,25 +43,26 @@ def _too_close(tree: Tree, box: Box, span: tuple[int, int], block: int, rule: Ru
 @function
 def _many_will_stay(call: Call, tree: Tree, rule: Rule) -> bool:
     """Going best first never searches for a box that goes. So it is quicker if most do, as long as the cache holds."""
-    count, staying = len(tree.rows), 0.0
+    count, staying, blocks = len(tree.rows), 0.0, 0
     for sample in range(_SAMPLES):
         place, rivals = (2 * sample + 1) * count // (2 * _SAMPLES), 0  # the box itself is one
         box, span = box_at(tree.columns, place), class_span(tree, place)
         begin, end = nearby(call, tree, box, span, 0)
+        blocks += end - begin
+        if blocks > _SAMPLES * _BLOCKS_IN_A_CROWD:
+            return False
         for at in range(begin, end):
             rivals += count_bits(_too_close(tree, box, span, tree.found[at], rule))
-            if rivals > _PILE:
-                return False
         staying += 1 / max(rivals, 1)
     return staying * (2 + count // _BOXES_IN_CACHE) >= _SAMPLES
 
 
 @inline
 def suits_a_sweep(call: Call, tree: Tree, rule: Rule) -> bool:
-    """Whether it pays, and is right: no box's fate may depend on distant ones, and the measure must be symmetric."""
+    """Whether it pays, and is right: no box's fate may depend on distant ones."""
     has_no_limit = min(rule.limit, rule.class_limit, rule.class_top_k) >= len(tree.rows)
-    is_plain = rule.measure in (IOU, IOS) and rule.eta >= 1 and rule.threshold != KEEP_ALL
-    return len(tree.rows) >= _WORTH_A_SWEEP and has_no_limit and is_plain and _many_will_stay(call, tree, rule)
+    is_plain = rule.eta >= 1 and rule.threshold != KEEP_ALL
+    return len(tree.rows) > FITS_IN_CACHE and has_no_limit and is_plain and _many_will_stay(call, tree, rule)
 
 
 @inline

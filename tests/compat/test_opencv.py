@@ -81,3 +81,22 @@ def test_the_threshold_rounds_as_in_opencv():
 def test_live_soft_nms(seed, kind, rows, method, options):
     pytest.importorskip("cv2")
     OPENCV_SOFT_NMS.assert_agrees_live(seed, options, kind=kind, rows=rows, method=method)
+
+
+@pytest.mark.parametrize("kind", ["clustered", "padded", "mixed_sizes"])
+def test_lone_boxes_do_not_change_what_becomes_of_flipped_and_empty_ones(kind):
+    boxes = bc.boxes.convert(scenes.beside_lone_boxes(scenes.scene(kind, 500)[0]), "xyxy", "xywh")
+    boxes[:500:50, 2:] *= -1
+    boxes[7:500:50, 2] = 0
+    scores, labels = np.linspace(1, 0.5, len(boxes), dtype=np.float32), np.minimum(np.arange(len(boxes)) // 250, 2)
+    among_few = NMSBoxesBatched(boxes[:500], scores[:500], labels[:500], 0.1, 0.4)
+    assert len(among_few) < 500
+    among_many = NMSBoxesBatched(boxes, scores, labels, 0.1, 0.4)
+    np.testing.assert_array_equal(among_many, np.r_[among_few, 500 : len(boxes)])
+
+
+def test_no_boxes_give_an_empty_tuple():
+    assert NMSBoxes([], [], 0.1, 0.5) == NMSBoxesBatched([], [], [], 0.1, 0.5) == ()
+    assert NMSBoxes(np.zeros((0, 4)), np.zeros(0), 0.1, 0.5) == ()
+    with pytest.raises(bc.InputError, match="scores"):
+        NMSBoxes([], [0.5], 0.1, 0.5)

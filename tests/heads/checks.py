@@ -13,7 +13,7 @@ def assert_follows(found, meaning, atol=1e-4, rtol=1e-5, **settings):
     assert found.box_format == ("cxcywhr" if meaning.boxes.shape[-1] == 5 else "xyxy")
     assert (found.keypoints is None, found.masks is None) == (keypoints is None, meaning.prototypes is None)
     if keypoints is not None:
-        np.testing.assert_allclose(found.keypoints, keypoints, rtol, atol, strict=False)
+        np.testing.assert_allclose(found.keypoints, keypoints, rtol, atol)
         assert found.keypoints.shape == keypoints.shape
     if found.masks is not None:
         masks = reference.masks(meaning, found)

@@ -19,8 +19,7 @@ def expected_rows(model):
 
 
 def onnx_session(name, *inner_outputs):
-    import onnx
-    import onnxruntime
+    onnx, onnxruntime = pytest.importorskip("onnx"), pytest.importorskip("onnxruntime")
 
     model = onnx.load(data.path(f"exports/{name}"))
     model.graph.output.extend(onnx.ValueInfoProto(name=output) for output in inner_outputs)
@@ -28,9 +27,9 @@ def onnx_session(name, *inner_outputs):
 
 
 def run_tflite(name, pixels):
-    from ai_edge_litert.interpreter import Interpreter
+    litert = pytest.importorskip("ai_edge_litert.interpreter")
 
-    interpreter = Interpreter(str(data.path(f"exports/{name}")))
+    interpreter = litert.Interpreter(str(data.path(f"exports/{name}")))
     interpreter.allocate_tensors()
     interpreter.set_tensor(interpreter.get_input_details()[0]["index"], np.float32(pixels[None]))
     interpreter.invoke()

@@ -82,6 +82,13 @@ def scene(kind, count, seed=0, dtype=np.float32, levels=None):
     return boxes, scores(count, rng, levels).astype(dtype)
 
 
+def beside_lone_boxes(boxes, count=40_000):
+    """xyxy `boxes`, and after them `count` that meet no other."""
+    step = 2.0 ** np.ceil(np.log2(np.abs(boxes).max() + 8))
+    corners = step * (2 + 2 * np.stack(np.divmod(np.arange(count), 200), axis=1))
+    return np.concatenate([boxes, np.hstack([corners, corners + step]).astype(boxes.dtype)])
+
+
 def rotated(kind, count, seed=0, dtype=np.float32, levels=None):
     """cxcywhr boxes and scores. Neighbours point in much the same direction, as duplicates do."""
     boxes, values = scene(kind, count, seed, dtype, levels)
