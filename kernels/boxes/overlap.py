@@ -4,7 +4,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from boxcull._engine.settings import DIOU, IOS, IOU, OPENCV_IOU, PADDLE_IOU, Rule
+from boxcull._engine.settings import DIOU, IOS, IOU, PADDLE_IOU, Rule
 from kernels.simd.access import load
 from kernels.simd.vector import Lanes, convert, maximum, minimum, where
 from toolchain.annotations import Array, Real
@@ -33,12 +33,6 @@ def boxes_at(columns: Array, i: int) -> Box:
     """LANES boxes, starting at the i-th."""
     x1, y1 = load(columns, (X1, i)), load(columns, (Y1, i))
     return x1, y1, load(columns, (X2, i)), load(columns, (Y2, i)), load(columns, (AREA, i))
-
-
-@inline
-def can_overlap(area: Any, measure: int) -> Any:
-    """A box of no area overlaps nothing, but in Paddle and OpenCV another such box."""
-    return area > (-1 if measure in (PADDLE_IOU, OPENCV_IOU) else 0)
 
 
 @inline

@@ -4,8 +4,6 @@ Keys are first dealt into buckets by value, again and again, until no key is mor
 from its place. One vector pass then counts each key's place, with no branch to mispredict.
 """
 
-from typing import Annotated
-
 import numpy as np
 
 from kernels.arrays import Indices, Labels, Scores
@@ -13,7 +11,7 @@ from kernels.runtime.call import Call, empty, mark, release
 from kernels.runtime.python import spend
 from kernels.simd.access import load, store
 from kernels.simd.vector import LANES, convert, is_double, lane_numbers, reinterpret, where
-from toolchain.annotations import Array, Integer, Real, packed
+from toolchain.annotations import Array, Integer, Real
 from toolchain.language import function, inline, shared
 
 _WINDOW = 32
@@ -150,17 +148,6 @@ def sort_by_score(call: Call, rows: Indices, scores: Scores) -> None:
         _sort(call, rows, workspace)
     for i in range(len(rows)):
         keys[i] = -as_ordered_integer(scores[np.uint32(rows[i])]) >> (32 if is_double(scores) else 0)
-    _sort(call, rows, workspace)
-    release(call, start)
-
-
-@shared
-def sort_by_key(call: Call, rows: Indices, keys: Annotated[Array, packed(np.int32, 1)]) -> None:
-    """Sort `rows` stably, lowest `keys[row]` first."""
-    start = mark(call)
-    workspace = _new_workspace(call, len(rows))
-    for i in range(len(rows)):
-        workspace[_MARGIN + i] = keys[np.uint32(rows[i])]
     _sort(call, rows, workspace)
     release(call, start)
 
